@@ -1,0 +1,1 @@
+"""Comparisons with peers. `./dev bench` runs every compare_*.py; each prints Markdown tables."""

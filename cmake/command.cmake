@@ -1,0 +1,17 @@
+# The clquant command. host/cli/commands/NAME.c defines cli_NAME_command, and commands.inc lists them all.
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS host/cli/*.c)
+file(GLOB command_files CONFIGURE_DEPENDS host/cli/commands/*.c)
+set(command_rows "")
+foreach(file ${command_files})
+  get_filename_component(name ${file} NAME_WE)
+  string(APPEND command_rows "CLI_COMMAND(${name})\n")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/cli/commands.inc CONTENT "${command_rows}")
+
+if(command_sources)
+  add_executable(clquant_command ${command_sources})
+  set_target_properties(clquant_command PROPERTIES OUTPUT_NAME clquant)
+  target_include_directories(clquant_command PRIVATE host ${PROJECT_BINARY_DIR}/generated)
+  target_link_libraries(clquant_command PRIVATE clquant_static PkgConfig::Jansson m)
+  add_dependencies(product clquant_command)
+endif()

@@ -1,0 +1,75 @@
+#include "dispatch/build.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "dispatch/harness.h"
+
+bool clqi_variant_applies(const clq_context *context, const clqi_variant *variant, const void *parameters)
+{
+    return (!variant->runs_on || variant->runs_on(clqi_device_traits(context->device))) &&
+           (!variant->accepts || variant->accepts(parameters));
+}
+
+static uint32_t tunable_value(const clqi_variant *variant, const uint32_t *tunables, size_t index)
+{
+    return tunables ? tunables[index] : variant->tunables[index].initial;
+}
+
+void clqi_build_options(const clqi_operation *operation, const clqi_variant *variant, const void *parameters,
+                        const uint32_t *tunables, clqi_text *options)
+{
+    if (operation->build_options)
+        operation->build_options(parameters, options);
+    if (variant->options)
+        clqi_text_append(options, " %s", variant->options);
+    for (size_t i = 0; i < CLQI_MAX_TUNABLES && variant->tunables[i].name; i++)
+        clqi_text_append(options, " -D%s=%" PRIu32, variant->tunables[i].name, tunable_value(variant, tunables, i));
+}
+
+static clq_status build_and_check(clq_context *context, const clqi_operation *operation, const void *parameters,
+                                  clqi_build *build, clq_error *error)
+{
+    const clqi_variant *variant = build->variant;
+    const char *text = variant->text ? variant->text : clqi_source_text(variant->source);
+    if (!text)
+        return CLQI_FAIL(error, CLQ_DEVICE_ERROR, "its source, %s, is not embedded", variant->source);
+    CLQI_TRY(clqi_program_build(context->device, text, build->options.chars, &build->program, error));
+    return clqi_check_hard_cases(context, operation, build, parameters, error);
+}
+
+clq_status clqi_build_get(clq_context *context, const clqi_operation *operation, const clqi_variant *variant,
+                          const void *parameters, const uint32_t *tunables, clqi_build **found, clq_error *error)
+{
+    CLQI_TRY(clqi_check_not_forked(error));
+    clqi_text options = {0};
+    clqi_build_options(operation, variant, parameters, tunables, &options);
+    for (*found = context->builds; *found; *found = (*found)->next)
+        if ((*found)->variant == variant && strcmp((*found)->options.chars, options.chars) == 0)
+            return CLQ_OK;
+
+    clqi_build *build = calloc(1, sizeof *build);
+    if (!build)
+        return CLQI_OUT_OF_MEMORY(error);
+    build->variant = variant;
+    build->options = options;
+    for (size_t i = 0; i < CLQI_MAX_TUNABLES; i++)
+        build->tunables[i] = tunable_value(variant, tunables, i);
+    build->failure.status = build_and_check(context, operation, parameters, build, &build->failure);
+    if (build->failure.status != CLQ_OK)
+        clqi_error_prefix(&build->failure, "%s failed its self-check", variant->name);
+    build->next = context->builds;
+    context->builds = *found = build;
+    return CLQ_OK;
+}
+
+void clqi_builds_release(clq_context *context)
+{
+    while (context->builds) {
+        clqi_build *build = context->builds;
+        context->builds = build->next;
+        clqi_program_release(build->program);
+        free(build);
+    }
+}

@@ -1,0 +1,41 @@
+/* What a context and a buffer hold. */
+#ifndef CLQI_DISPATCH_CONTEXT_H
+#define CLQI_DISPATCH_CONTEXT_H
+
+#include "base/notify.h"
+#include "dispatch/dispatch.h"
+
+enum {
+    CLQI_MAX_OPERATIONS = 32,
+};
+
+struct clq_context {
+    clqi_device *device; /* NULL on the reference */
+    clq_device_info info;
+    clq_verify verify;
+    clqi_notifier notifier;
+    clqi_text forced_variants;
+    clqi_build *builds;
+    /* Kept between calls, since GPUs allocate slowly: one for each operand, then the scratch memory. */
+    clqi_memory *staging[CLQI_MAX_OPERANDS + 1];
+    uint64_t sample_state;
+    struct {
+        const char *operation;
+        const char *variant;
+    } last_used[CLQI_MAX_OPERATIONS];
+};
+
+struct clq_buffer {
+    clq_context *context;
+    uint64_t bytes;
+    clqi_memory *memory; /* on a device; or */
+    void *host;          /* on the reference */
+};
+
+/* Leaves options->variant unchecked: only ops/ knows the variants. `opencl_queue` may be NULL. */
+clq_status clqi_context_open(const clq_context_options *options, void *opencl_queue, clq_context **context,
+                             clq_error *error);
+
+void clqi_context_note_variant(clq_context *context, const char *operation, const char *variant);
+
+#endif

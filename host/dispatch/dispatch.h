@@ -1,0 +1,43 @@
+/* Running an operation: choose a variant, check it before its first use, run it, verify the result. */
+#ifndef CLQI_DISPATCH_DISPATCH_H
+#define CLQI_DISPATCH_DISPATCH_H
+
+#include "dispatch/operation.h"
+
+/* Where an operand is: one of the two. */
+typedef struct clqi_data {
+    void *host;
+    clq_buffer *buffer;
+} clqi_data;
+
+static inline clqi_data clqi_data_of(const clq_tensor *tensor)
+{
+    return (clqi_data){tensor->data, tensor->buffer};
+}
+
+/* A variant with its tunables, built into a program. It belongs to its context. */
+typedef struct clqi_build clqi_build;
+
+/* A problem with its variant chosen and its weights packed. `parameters` must outlive it. */
+typedef struct clqi_prepared {
+    clq_context *context;
+    const clqi_operation *operation;
+    const void *parameters;
+    const clqi_build *build; /* NULL on the reference */
+    clqi_memory *packed;
+} clqi_prepared;
+
+/* Prepares, runs and releases. */
+clq_status clqi_dispatch(clq_context *context, const clqi_operation *operation, const void *parameters,
+                         const clqi_data *data, clq_error *error);
+
+/* `data` needs only what a packer reads, in host memory. */
+clq_status clqi_prepare(clq_context *context, const clqi_operation *operation, const void *parameters,
+                        const clqi_data *data, clqi_prepared *prepared, clq_error *error);
+
+/* `data` has every operand, the packed one too: verification reads the original. */
+clq_status clqi_run(const clqi_prepared *prepared, const clqi_data *data, clq_error *error);
+
+void clqi_release(clqi_prepared *prepared);
+
+#endif

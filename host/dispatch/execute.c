@@ -1,0 +1,116 @@
+#include "dispatch/execute.h"
+
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "base/size.h"
+
+enum {
+    SCRATCH_SLOT = CLQI_MAX_OPERANDS,
+};
+
+/* The device memory of one run. */
+typedef struct binding {
+    clqi_operand operands[CLQI_MAX_OPERANDS];
+    clqi_argument arguments[CLQI_MAX_OPERANDS + 2];
+    clqi_memory *wrapped[CLQI_MAX_OPERANDS];
+    bool is_staged[CLQI_MAX_OPERANDS];
+} binding;
+
+clq_status clqi_pack(clqi_prepared *prepared, const clqi_data *data, clq_error *error)
+{
+    const clqi_packer *packer = prepared->build->variant->packer;
+    if (!packer)
+        return CLQ_OK;
+    void *host[CLQI_MAX_OPERANDS] = {0};
+    for (uint32_t i = 0; i < prepared->operation->operand_count; i++)
+        host[i] = data[i].host;
+    const uint64_t bytes = packer->bytes(prepared->parameters, prepared->build->tunables);
+    void *packed = clqi_allocate(bytes);
+    if (!packed)
+        return CLQI_OUT_OF_MEMORY(error);
+    packer->pack(prepared->parameters, prepared->build->tunables, host, packed);
+    clq_status status = clqi_memory_create(prepared->context->device, clqi_max(bytes, 1), &prepared->packed, error);
+    if (status == CLQ_OK)
+        status = clqi_memory_write(prepared->packed, 0, packed, bytes, error);
+    free(packed);
+    return status;
+}
+
+static clq_status reserve_staging(clq_context *context, size_t slot, uint64_t bytes, clqi_memory **memory,
+                                  clq_error *error)
+{
+    clqi_memory **kept = &context->staging[slot];
+    if (!*kept || clqi_memory_bytes(*kept) < bytes) {
+        clqi_memory_release(*kept);
+        *kept = NULL;
+        CLQI_TRY(clqi_memory_create(context->device, clqi_max(bytes, 1), kept, error));
+    }
+    *memory = *kept;
+    return CLQ_OK;
+}
+
+static clq_status bind_operand(const clqi_prepared *prepared, uint32_t index, clqi_data data, binding *bound,
+                               clq_error *error)
+{
+    clq_context *context = prepared->context;
+    const clqi_variant *variant = prepared->build->variant;
+    const clqi_operand *operand = &bound->operands[index];
+    clqi_memory **memory = &bound->arguments[index].memory;
+
+    if (variant->packer && variant->packer->operand == index) {
+        *memory = prepared->packed;
+    } else if (operand->bytes == 0) {
+        *memory = NULL;
+    } else if (data.buffer) {
+        *memory = data.buffer->memory;
+    } else if (context->info.shares_host_memory &&
+               (uintptr_t)data.host % clqi_max(variant->alignment, operand->element_bytes) == 0) {
+        CLQI_TRY(clqi_memory_wrap(context->device, data.host, operand->bytes, memory, error));
+        bound->wrapped[index] = *memory;
+    } else {
+        bound->is_staged[index] = true;
+        CLQI_TRY(reserve_staging(context, index, operand->bytes, memory, error));
+        if (operand->access & CLQI_READ)
+            CLQI_TRY(clqi_memory_write(*memory, 0, data.host, operand->bytes, error));
+    }
+    return CLQ_OK;
+}
+
+static clq_status bind_and_run(const clqi_prepared *prepared, const clqi_data *data, binding *bound, double *seconds,
+                               clq_error *error)
+{
+    const clqi_operation *operation = prepared->operation;
+    const clqi_build *build = prepared->build;
+    clqi_plan plan = {0};
+    build->variant->plan(prepared->parameters, clqi_device_traits(prepared->context->device), build->tunables, &plan);
+    size_t launch_count = 0;
+    while (launch_count < CLQI_MAX_LAUNCHES && plan.launches[launch_count].kernel)
+        launch_count++;
+
+    uint32_t count = 0;
+    for (; count < operation->operand_count; count++)
+        CLQI_TRY(bind_operand(prepared, count, data[count], bound, error));
+    if (build->variant->uses_scratch)
+        CLQI_TRY(reserve_staging(prepared->context, SCRATCH_SLOT, plan.scratch_bytes, &bound->arguments[count++].memory,
+                                 error));
+    _Alignas(16) unsigned char values[CLQI_MAX_ARGUMENT_BYTES] = {0};
+    operation->arguments(prepared->parameters, values);
+    bound->arguments[count++] = (clqi_argument){.value = values, .bytes = operation->argument_bytes};
+    CLQI_TRY(clqi_program_run(build->program, plan.launches, launch_count, bound->arguments, count, seconds, error));
+
+    for (uint32_t i = 0; i < operation->operand_count; i++)
+        if (bound->is_staged[i] && bound->operands[i].access & CLQI_WRITE)
+            CLQI_TRY(clqi_memory_read(bound->arguments[i].memory, 0, data[i].host, bound->operands[i].bytes, error));
+    return CLQ_OK;
+}
+
+clq_status clqi_execute(const clqi_prepared *prepared, const clqi_data *data, double *seconds, clq_error *error)
+{
+    binding bound = {0};
+    prepared->operation->operands(prepared->parameters, bound.operands);
+    const clq_status status = bind_and_run(prepared, data, &bound, seconds, error);
+    for (size_t i = 0; i < CLQI_MAX_OPERANDS; i++)
+        clqi_memory_release(bound.wrapped[i]);
+    return status;
+}

@@ -1,0 +1,3 @@
+#include "ops/operations.h"
+
+const clqi_operation *const clqi_quantization_operations[] = {NULL};

@@ -1,0 +1,1 @@
+"""Neural network quantization on any OpenCL device."""

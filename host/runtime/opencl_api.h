@@ -1,0 +1,71 @@
+/* OpenCL's functions, from an ICD loader opened at run time. Private to runtime/. */
+#ifndef CLQI_RUNTIME_OPENCL_API_H
+#define CLQI_RUNTIME_OPENCL_API_H
+
+#include <CL/cl.h>
+
+#include "runtime/runtime.h"
+
+#define CLQI_OPENCL_FUNCTIONS(X) \
+    X(GetPlatformIDs)            \
+    X(GetPlatformInfo)           \
+    X(GetDeviceIDs)              \
+    X(GetDeviceInfo)             \
+    X(CreateContext)             \
+    X(RetainContext)             \
+    X(ReleaseContext)            \
+    X(CreateCommandQueue)        \
+    X(GetCommandQueueInfo)       \
+    X(RetainCommandQueue)        \
+    X(ReleaseCommandQueue)       \
+    X(CreateProgramWithSource)   \
+    X(BuildProgram)              \
+    X(GetProgramBuildInfo)       \
+    X(ReleaseProgram)            \
+    X(CreateKernel)              \
+    X(SetKernelArg)              \
+    X(ReleaseKernel)             \
+    X(CreateBuffer)              \
+    X(CreateSubBuffer)           \
+    X(GetMemObjectInfo)          \
+    X(RetainMemObject)           \
+    X(ReleaseMemObject)          \
+    X(EnqueueWriteBuffer)        \
+    X(EnqueueReadBuffer)         \
+    X(EnqueueNDRangeKernel)      \
+    X(GetEventInfo)              \
+    X(GetEventProfilingInfo)     \
+    X(ReleaseEvent)              \
+    X(Finish)
+
+#define CLQI_DECLARE_FUNCTION(name) __typeof__ (&cl##name)(name);
+
+typedef struct clqi_opencl {
+    CLQI_OPENCL_FUNCTIONS(CLQI_DECLARE_FUNCTION)
+} clqi_opencl;
+
+struct clqi_device {
+    clqi_opencl cl;
+    cl_device_id id;
+    cl_context context;
+    cl_command_queue queue;
+    bool has_profiling;
+    bool flushes_subnormals; /* simulated */
+    clqi_traits traits;
+};
+
+struct clqi_memory {
+    clqi_device *device;
+    cl_mem object;
+    uint64_t bytes;
+};
+
+/* CLQ_NO_DEVICE if there is no loader. Marks this process as one whose children cannot use OpenCL. */
+clq_status clqi_opencl_load(clqi_opencl *cl, clq_error *error);
+
+/* Turns the result of the OpenCL function `call` into a status. */
+clq_status clqi_opencl_status(cl_int code, const char *call, clq_error *error);
+
+clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits *traits, clq_error *error);
+
+#endif

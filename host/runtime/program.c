@@ -1,0 +1,210 @@
+/* Building programs and running their kernels. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "runtime/opencl_api.h"
+#include "runtime/signals.h"
+#include "runtime/sources.h"
+
+enum {
+    MAX_KERNELS = 16,
+    /* Processes that fill PoCL's cache at the same time can break each other's builds. */
+    BUILD_ATTEMPTS = 3,
+};
+
+struct clqi_program {
+    clqi_device *device;
+    cl_program object;
+    struct {
+        char name[64];
+        cl_kernel object;
+    } kernels[MAX_KERNELS];
+    size_t kernel_count;
+};
+
+const char *clqi_source_text(const char *name)
+{
+    for (const clqi_source *source = clqi_sources; source->name; source++)
+        if (strcmp(source->name, name) == 0)
+            return source->text;
+    return NULL;
+}
+
+/* `blames_source` tells a compiler's verdict, which would only repeat, from a failure around it. */
+static clq_status explain_build_failure(const clqi_program *program, bool *blames_source, clq_error *error)
+{
+    const clqi_device *device = program->device;
+    size_t bytes = 0;
+    device->cl.GetProgramBuildInfo(program->object, device->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+    char *log = calloc(bytes + 1, 1);
+    if (!log)
+        return CLQI_OUT_OF_MEMORY(error);
+    device->cl.GetProgramBuildInfo(program->object, device->id, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
+    for (char *newline = strchr(log, '\n'); newline; newline = strchr(newline, '\n'))
+        *newline = ' ';
+    *blames_source = strstr(log, "error:") != NULL;
+    clqi_error_set(error, CLQ_DEVICE_ERROR, "it does not compile: %.800s", log);
+    free(log);
+    return CLQ_DEVICE_ERROR;
+}
+
+static clq_status compile(clqi_program *program, const char *text, const char *options, bool *is_final,
+                          clq_error *error)
+{
+    const clqi_device *device = program->device;
+    const char *parts[] = {"#pragma OPENCL FP_CONTRACT OFF\n#line 1\n", text};
+    cl_int code;
+    *is_final = true;
+    if (program->object)
+        device->cl.ReleaseProgram(program->object);
+    program->object = device->cl.CreateProgramWithSource(device->context, CLQI_COUNT(parts), parts, NULL, &code);
+    CLQI_TRY(clqi_opencl_status(code, "clCreateProgramWithSource", error));
+    code = device->cl.BuildProgram(program->object, 1, &device->id, options, NULL, NULL);
+    if (code == CL_BUILD_PROGRAM_FAILURE)
+        return explain_build_failure(program, is_final, error);
+    return clqi_opencl_status(code, "clBuildProgram", error);
+}
+
+clq_status clqi_program_build(clqi_device *device, const char *text, const char *options, clqi_program **built,
+                              clq_error *error)
+{
+    CLQI_TRY(clqi_check_not_forked(error));
+    clqi_program *program = calloc(1, sizeof *program);
+    if (!program)
+        return CLQI_OUT_OF_MEMORY(error);
+    program->device = device;
+
+    /* -w: some compilers print their count of warnings on the process's stderr. */
+    clqi_text all = {0};
+    clqi_text_append(&all, "-cl-std=CL1.2 -w %s%s %s",
+                     device->traits.info.exact_float ? "-DEXACT_FLOAT=1 -cl-fp32-correctly-rounded-divide-sqrt"
+                                                     : "-DEXACT_FLOAT=0",
+                     device->flushes_subnormals ? " -cl-denorms-are-zero" : "", options);
+    clqi_signals signals;
+    clqi_signals_save(&signals);
+    clq_status status = CLQ_OK;
+    bool is_final = false;
+    for (int attempt = 0; attempt < BUILD_ATTEMPTS && !is_final; attempt++)
+        status = compile(program, text, all.chars, &is_final, error);
+    clqi_signals_restore(&signals);
+    if (status == CLQ_OK)
+        *built = program;
+    else
+        clqi_program_release(program);
+    return status;
+}
+
+void clqi_program_release(clqi_program *program)
+{
+    if (program && clqi_check_not_forked(NULL) == CLQ_OK) {
+        for (size_t i = 0; i < program->kernel_count; i++)
+            program->device->cl.ReleaseKernel(program->kernels[i].object);
+        if (program->object)
+            program->device->cl.ReleaseProgram(program->object);
+    }
+    free(program);
+}
+
+static clq_status find_kernel(clqi_program *program, const char *name, cl_kernel *kernel, clq_error *error)
+{
+    for (size_t i = 0; i < program->kernel_count; i++) {
+        if (strcmp(program->kernels[i].name, name) == 0) {
+            *kernel = program->kernels[i].object;
+            return CLQ_OK;
+        }
+    }
+    if (program->kernel_count == MAX_KERNELS)
+        return CLQI_FAIL(error, CLQ_DEVICE_ERROR, "a program may have at most %d kernels", MAX_KERNELS);
+    cl_int code;
+    *kernel = program->device->cl.CreateKernel(program->object, name, &code);
+    if (code == CL_INVALID_KERNEL_NAME)
+        return CLQI_FAIL(error, CLQ_DEVICE_ERROR, "it has no kernel named %s", name);
+    CLQI_TRY(clqi_opencl_status(code, "clCreateKernel", error));
+    snprintf(program->kernels[program->kernel_count].name, sizeof program->kernels[0].name, "%s", name);
+    program->kernels[program->kernel_count++].object = *kernel;
+    return CLQ_OK;
+}
+
+static clq_status set_arguments(const clqi_opencl *cl, cl_kernel kernel, const clqi_argument *arguments, size_t count,
+                                clq_error *error)
+{
+    for (cl_uint i = 0; i < count; i++) {
+        const clqi_argument *argument = &arguments[i];
+        const cl_int code = argument->bytes ? cl->SetKernelArg(kernel, i, argument->bytes, argument->value)
+                                            : cl->SetKernelArg(kernel, i, sizeof(cl_mem),
+                                                               argument->memory ? &argument->memory->object : NULL);
+        CLQI_TRY(clqi_opencl_status(code, "clSetKernelArg", error));
+    }
+    return CLQ_OK;
+}
+
+static clq_status enqueue(clqi_program *program, const clqi_launch *launch, const clqi_argument *arguments,
+                          size_t argument_count, cl_event *event, clq_error *error)
+{
+    const clqi_device *device = program->device;
+    size_t items[3];
+    size_t group[3];
+    cl_uint dimensions = 0;
+    for (; dimensions < 3 && launch->group[dimensions]; dimensions++) {
+        group[dimensions] = launch->group[dimensions];
+        items[dimensions] = clqi_round_up(launch->items[dimensions], launch->group[dimensions]);
+        if (items[dimensions] == 0)
+            return CLQ_OK;
+    }
+    cl_kernel kernel = NULL;
+    CLQI_TRY(find_kernel(program, launch->kernel, &kernel, error));
+    CLQI_TRY(set_arguments(&device->cl, kernel, arguments, argument_count, error));
+    return clqi_opencl_status(
+        device->cl.EnqueueNDRangeKernel(device->queue, kernel, dimensions, NULL, items, group, 0, NULL, event),
+        "clEnqueueNDRangeKernel", error);
+}
+
+/* Checks that a finished launch succeeded, which clFinish() need not report, and adds its time. */
+static cl_int account(const clqi_device *device, cl_event event, double *seconds)
+{
+    cl_int state = CL_COMPLETE;
+    cl_int code = device->cl.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
+    if (code != CL_SUCCESS || state < 0 || !seconds || !device->has_profiling)
+        return state < 0 ? state : code;
+    cl_ulong start = 0;
+    cl_ulong end = 0;
+    code = device->cl.GetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
+    if (code == CL_SUCCESS)
+        code = device->cl.GetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
+    *seconds += (double)(end - start) * 1e-9;
+    return code;
+}
+
+clq_status clqi_program_run(clqi_program *program, const clqi_launch *launches, size_t launch_count,
+                            const clqi_argument *arguments, size_t argument_count, double *seconds, clq_error *error)
+{
+    const clqi_device *device = program->device;
+    CLQI_TRY(clqi_check_not_forked(error));
+    cl_event events[CLQI_MAX_LAUNCHES] = {0};
+    clqi_signals signals;
+    clqi_signals_save(&signals);
+    const double start = clqi_now();
+    clq_status status = CLQ_OK;
+    for (size_t i = 0; i < launch_count && status == CLQ_OK; i++)
+        status = enqueue(program, &launches[i], arguments, argument_count, &events[i], error);
+    cl_int code = device->cl.Finish(device->queue);
+    /* Kernels may still be writing the caller's memory after a failed wait. */
+    if (code != CL_SUCCESS)
+        device->cl.Finish(device->queue);
+    if (seconds)
+        *seconds = device->has_profiling ? 0 : clqi_now() - start;
+    clqi_signals_restore(&signals);
+
+    for (size_t i = 0; i < launch_count; i++) {
+        if (!events[i])
+            continue;
+        if (code == CL_SUCCESS)
+            code = account(device, events[i], seconds);
+        device->cl.ReleaseEvent(events[i]);
+    }
+    return status != CLQ_OK ? status : clqi_opencl_status(code, "a kernel", error);
+}

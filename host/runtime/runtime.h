@@ -1,0 +1,86 @@
+/* OpenCL devices, programs and memory, with no OpenCL types and no knowledge of any operation. */
+#ifndef CLQI_RUNTIME_RUNTIME_H
+#define CLQI_RUNTIME_RUNTIME_H
+
+#include "base/error.h"
+#include "clquant/context.h"
+
+/* What variants need to know about a device. */
+typedef struct clqi_traits {
+    clq_device_info info;
+    uint64_t max_work_group;
+    uint64_t local_bytes;
+    bool is_pocl_cpu;   /* compiled by clang for this very processor, so its builtins and inline assembly work */
+    bool avx2, avx512;  /* the kernel compiler targets these (AVX-512 means F, BW, DQ and VL) */
+    bool avx512_vnni;   /* the processor has it, though the compiler may not know */
+    uint32_t nvidia_sm; /* 90 for compute capability 9.0; 0 if not NVIDIA */
+    bool is_amd_gpu;
+    char extensions[4096];
+} clqi_traits;
+
+typedef struct clqi_device clqi_device;
+typedef struct clqi_program clqi_program;
+typedef struct clqi_memory clqi_memory;
+
+/* `choice` is "auto", "cpu", "gpu" or an index; `simulate` is as in clq_context_options. CLQ_NO_DEVICE if none fits. */
+clq_status clqi_device_open(const char *choice, const char *simulate, clqi_device **device, clq_error *error);
+clq_status clqi_device_adopt(void *opencl_queue, const char *simulate, clqi_device **device, clq_error *error);
+void clqi_device_close(clqi_device *device);
+const clqi_traits *clqi_device_traits(const clqi_device *device);
+void *clqi_device_queue(const clqi_device *device);
+
+/* Fails in a forked child, where OpenCL would hang. */
+clq_status clqi_check_not_forked(clq_error *error);
+
+/* The embedded source of that name, or NULL. */
+const char *clqi_source_text(const char *name);
+
+/* Adds to the source `#pragma OPENCL FP_CONTRACT OFF`, and to the options -DEXACT_FLOAT=0 or 1. */
+clq_status clqi_program_build(clqi_device *device, const char *text, const char *options, clqi_program **program,
+                              clq_error *error);
+void clqi_program_release(clqi_program *program);
+
+/* `bytes` is above 0. */
+clq_status clqi_memory_create(clqi_device *device, uint64_t bytes, clqi_memory **memory, clq_error *error);
+
+/* Lets kernels use host memory in place, on a device that shares it. */
+clq_status clqi_memory_wrap(clqi_device *device, void *host, uint64_t bytes, clqi_memory **memory, clq_error *error);
+
+/* A part of `whole`; `offset` is a multiple of 4096. */
+clq_status clqi_memory_slice(clqi_memory *whole, uint64_t offset, uint64_t bytes, clqi_memory **memory,
+                             clq_error *error);
+clq_status clqi_memory_adopt(clqi_device *device, void *opencl_memory, clqi_memory **memory, clq_error *error);
+void clqi_memory_release(clqi_memory *memory);
+uint64_t clqi_memory_bytes(const clqi_memory *memory);
+void *clqi_memory_opencl(const clqi_memory *memory);
+
+/* Both are complete on return. */
+clq_status clqi_memory_write(clqi_memory *memory, uint64_t offset, const void *source, uint64_t bytes,
+                             clq_error *error);
+clq_status clqi_memory_read(clqi_memory *memory, uint64_t offset, void *target, uint64_t bytes, clq_error *error);
+
+/* One run of a kernel. `items` is rounded up to whole groups, so kernels check their bounds. Unused dimensions are 0.
+ * Keep `group` constant: PoCL compiles again for each. */
+typedef struct clqi_launch {
+    const char *kernel;
+    uint64_t items[3];
+    uint64_t group[3];
+} clqi_launch;
+
+/* A value if `bytes` is above 0; otherwise `memory`, which may be NULL. */
+typedef struct clqi_argument {
+    clqi_memory *memory;
+    const void *value;
+    size_t bytes;
+} clqi_argument;
+
+enum {
+    CLQI_MAX_LAUNCHES = 4,
+};
+
+/* Runs the launches in order, each with the same arguments, and waits for them, on failure too. `seconds`, unless NULL,
+ * gets the device's own time for them. */
+clq_status clqi_program_run(clqi_program *program, const clqi_launch *launches, size_t launch_count,
+                            const clqi_argument *arguments, size_t argument_count, double *seconds, clq_error *error);
+
+#endif

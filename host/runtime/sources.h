@@ -1,0 +1,13 @@
+/* The kernels of kernels_cl/, flattened and embedded by the build. */
+#ifndef CLQI_RUNTIME_SOURCES_H
+#define CLQI_RUNTIME_SOURCES_H
+
+typedef struct clqi_source {
+    const char *name; /* its path in kernels_cl/ */
+    const char *text;
+} clqi_source;
+
+/* Ends with a NULL name. */
+extern const clqi_source clqi_sources[];
+
+#endif

@@ -1,0 +1,116 @@
+/* Asking a device what it is. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/size.h"
+#include "runtime/opencl_api.h"
+
+enum {
+    COMPUTE_CAPABILITY_MAJOR_NV = 0x4000,
+    COMPUTE_CAPABILITY_MINOR_NV = 0x4001,
+    AMD_VENDOR_ID = 0x1002,
+    LONGEST_STRING = 32768,
+};
+
+/* A run of questions that remembers the first failure. */
+typedef struct inquiry {
+    const clqi_opencl *cl;
+    cl_device_id id;
+    cl_int code;
+} inquiry;
+
+static void ask(inquiry *device, cl_device_info what, void *answer, size_t bytes)
+{
+    if (device->code == CL_SUCCESS)
+        device->code = device->cl->GetDeviceInfo(device->id, what, bytes, answer, NULL);
+}
+
+/* clquant runs on little-endian hosts only, so a narrower answer fills the low bytes. */
+static uint64_t ask_number(inquiry *device, cl_device_info what, size_t bytes)
+{
+    uint64_t answer = 0;
+    ask(device, what, &answer, bytes);
+    return answer;
+}
+
+static void keep_text(char *kept, size_t capacity, const char *answer)
+{
+    const size_t length = clqi_min(strlen(answer), capacity - 1);
+    memcpy(kept, answer, length);
+    kept[length] = '\0';
+    clq_make_printable(kept);
+}
+
+static void ask_text(inquiry *device, cl_device_info what, char *kept, size_t capacity)
+{
+    char answer[LONGEST_STRING] = "";
+    ask(device, what, answer, sizeof answer - 1);
+    keep_text(kept, capacity, answer);
+}
+
+static void ask_platform_name(inquiry *device, clq_device_info *info)
+{
+    cl_platform_id platform = NULL;
+    char answer[1024] = "";
+    ask(device, CL_DEVICE_PLATFORM, &platform, sizeof(cl_platform_id));
+    if (device->code == CL_SUCCESS)
+        device->code = device->cl->GetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof answer - 1, answer, NULL);
+    keep_text(info->platform, sizeof info->platform, answer);
+}
+
+static void find_x86_features(clqi_traits *traits)
+{
+#ifdef __x86_64__
+    /* These variables make PoCL compile for an older processor than this one. */
+    const char *library = getenv("POCL_KERNELLIB_NAME");
+    const bool allows_avx512 = !library || strcmp(library, "avx512") == 0;
+    const bool allows_avx2 = allows_avx512 || strcmp(library, "avx2") == 0;
+    traits->avx2 = allows_avx2 && __builtin_cpu_supports("avx2");
+    traits->avx512 = allows_avx512 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                     __builtin_cpu_supports("avx512vl");
+    traits->avx512_vnni = traits->avx512 && __builtin_cpu_supports("avx512vnni");
+#else
+    (void)traits;
+#endif
+}
+
+static clq_device_kind kind_of(cl_device_type type)
+{
+    return type & CL_DEVICE_TYPE_GPU   ? CLQ_DEVICE_GPU
+           : type & CL_DEVICE_TYPE_CPU ? CLQ_DEVICE_CPU
+                                       : CLQ_DEVICE_ACCELERATOR;
+}
+
+clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits *traits, clq_error *error)
+{
+    static const cl_device_fp_config exact = CL_FP_DENORM | CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    inquiry device = {cl, id, CL_SUCCESS};
+    clq_device_info *info = &traits->info;
+    memset(traits, 0, sizeof *traits);
+
+    ask_text(&device, CL_DEVICE_NAME, info->name, sizeof info->name);
+    ask_text(&device, CL_DEVICE_VENDOR, info->vendor, sizeof info->vendor);
+    ask_text(&device, CL_DRIVER_VERSION, info->driver, sizeof info->driver);
+    ask_text(&device, CL_DEVICE_EXTENSIONS, traits->extensions, sizeof traits->extensions);
+    ask_platform_name(&device, info);
+    info->kind = kind_of(ask_number(&device, CL_DEVICE_TYPE, sizeof(cl_device_type)));
+    info->compute_units = (uint32_t)ask_number(&device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof(cl_uint));
+    info->memory_bytes = ask_number(&device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(cl_ulong));
+    info->max_buffer_bytes = ask_number(&device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong));
+    info->exact_float = (ask_number(&device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof exact) & exact) == exact;
+    info->fp64 = strstr(traits->extensions, "cl_khr_fp64") != NULL;
+    traits->max_work_group = ask_number(&device, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof(size_t));
+    traits->local_bytes = ask_number(&device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong));
+    traits->is_amd_gpu =
+        info->kind == CLQ_DEVICE_GPU && ask_number(&device, CL_DEVICE_VENDOR_ID, sizeof(cl_uint)) == AMD_VENDOR_ID;
+    if (strstr(traits->extensions, "cl_nv_device_attribute_query"))
+        traits->nvidia_sm = (uint32_t)(10 * ask_number(&device, COMPUTE_CAPABILITY_MAJOR_NV, sizeof(cl_uint)) +
+                                       ask_number(&device, COMPUTE_CAPABILITY_MINOR_NV, sizeof(cl_uint)));
+
+    /* Other drivers may copy host memory behind our back unless it is page-aligned, so only PoCL is trusted with it. */
+    traits->is_pocl_cpu = info->kind == CLQ_DEVICE_CPU && strcmp(info->platform, "Portable Computing Language") == 0;
+    info->shares_host_memory = traits->is_pocl_cpu;
+    if (traits->is_pocl_cpu)
+        find_x86_features(traits);
+    return clqi_opencl_status(device.code, "clGetDeviceInfo", error);
+}

@@ -1,0 +1,2 @@
+# build [TARGET...]     build the library and build/clquant
+build "${@:-product}"

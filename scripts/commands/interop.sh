@@ -1,0 +1,9 @@
+# interop [PYTEST...]   check against transformers, torchao, ONNX and other peers (downloads torch)
+build product
+cd "$ROOT"
+if (($#)); then
+    python_in peers -m pytest "$@"
+else
+    python_in peers -m pytest tests/interop
+    python_in newest -m pytest tests/interop/loaders
+fi

@@ -1,0 +1,58 @@
+# Installs what ./dev needs: system packages, and Python environments cached outside the checkout.
+# shellcheck shell=bash
+
+CACHE=${CLQUANT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/clquant}
+UV_VERSION=0.13.15
+
+BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd
+    libclblast-dev libcmocka-dev libjansson-dev libpcre2-dev)
+
+# Installs the Debian packages that are missing. Elsewhere it can only name them, once.
+need_packages() {
+    local missing=() package as_root=()
+    if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+        echo "dev: this needs your system's equivalents of these Debian packages: $*" >&2
+        return
+    fi
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f='${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    echo "dev: installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+need_uv() {
+    [[ -x $CACHE/uv-$UV_VERSION/bin/uv ]] && return
+    need_packages python3 python3-venv ca-certificates
+    python3 -m venv "$CACHE/uv-$UV_VERSION"
+    "$CACHE/uv-$UV_VERSION/bin/pip" install -q "uv==$UV_VERSION"
+}
+
+# Makes $CACHE/NAME match .ci/requirements/NAME.txt.
+need_environment() {
+    local requirements=$ROOT/.ci/requirements/$1.txt environment=$CACHE/$1
+    cmp -s "$requirements" "$environment/requirements.txt" && [[ -x $environment/bin/python ]] && return
+    echo "dev: preparing the Python environment $environment" >&2
+    need_uv
+    local uv=(env UV_SYSTEM_CERTS=1 UV_HTTP_TIMEOUT=300 "UV_CACHE_DIR=$CACHE/downloads" "$CACHE/uv-$UV_VERSION/bin/uv" -q)
+    [[ -x $environment/bin/python ]] || "${uv[@]}" venv --clear --python "$CACHE/uv-$UV_VERSION/bin/python" "$environment"
+    "${uv[@]}" pip install --python "$environment/bin/python" -r "$requirements"
+    cp "$requirements" "$environment/requirements.txt"
+}
+
+# Installs conda-forge packages into $CACHE/NAME. Fails where there is no micromamba.
+need_conda() {
+    local prefix=$CACHE/$1
+    shift
+    [[ $(cat "$prefix/wanted" 2>/dev/null) == "$*" ]] && return
+    command -v micromamba >/dev/null || return 1
+    micromamba create -q -y -p "$prefix" -c conda-forge --override-channels "$@" >&2 && echo "$*" >"$prefix/wanted"
+}
