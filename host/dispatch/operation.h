@@ -87,6 +87,15 @@ typedef struct clqi_case {
     _Alignas(16) unsigned char parameters[CLQI_MAX_PARAMETER_BYTES];
 } clqi_case;
 
+/* The problem that a user asks `clquant bench` for. What is 0 or NULL is the operation's to choose. */
+typedef struct clqi_request {
+    uint64_t sizes[12]; /* each from 1 to 2^40 */
+    uint32_t size_count;
+    const char *scheme;
+    const char *scale_rule;
+    clq_dtype dtype;
+} clqi_request;
+
 typedef struct clqi_cost {
     uint64_t bytes;      /* read plus written; a second pass counts again */
     uint64_t operations; /* multiplies plus adds, where arithmetic is the limit; otherwise 0 */
@@ -128,6 +137,8 @@ typedef struct clqi_operation {
     bool (*hard_case)(const void *like, uint32_t index, clqi_case *result);
     /* Problems of the sizes that people time. May be NULL. */
     bool (*bench_case)(uint32_t index, clqi_case *result);
+    /* The user's own problem, or an error that says which sizes it takes. It ignores options it lacks. May be NULL. */
+    clq_status (*requested_case)(const clqi_request *request, clqi_case *result, clq_error *error);
     /* Fills the operands that are read. */
     void (*fill)(const clqi_case *problem, void *const *data);
     clqi_cost (*cost)(const void *parameters);

@@ -13,6 +13,7 @@ enum {
     TARGET,
     SAMPLE_BYTES = 256,
     SAMPLE_TURNS = 6,
+    BENCH_BYTES = 256 << 20,
 };
 
 static uint64_t bytes_of(const void *parameters)
@@ -109,7 +110,15 @@ static bool hard_case(const void *like, uint32_t index, clqi_case *result)
 
 static bool bench_case(uint32_t index, clqi_case *result)
 {
-    return index == 0 && make_case(512 << 20, result);
+    return index == 0 && make_case(BENCH_BYTES, result);
+}
+
+static clq_status requested_case(const clqi_request *request, clqi_case *result, clq_error *error)
+{
+    if (request->size_count > 1)
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the shape of a copy is one number, its bytes");
+    make_case(request->size_count ? request->sizes[0] : BENCH_BYTES, result);
+    return CLQ_OK;
 }
 
 static void fill(const clqi_case *problem, void *const *data)
@@ -140,6 +149,7 @@ const clqi_operation clqi_copy_operation = {
     .program_case = program_case,
     .hard_case = hard_case,
     .bench_case = bench_case,
+    .requested_case = requested_case,
     .fill = fill,
     .cost = cost,
 };
