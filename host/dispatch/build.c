@@ -6,6 +6,12 @@
 
 #include "dispatch/harness.h"
 
+enum {
+    /* A build that ran out of memory is tried afresh by the next call, but not for ever: drivers also say that of a
+     * kernel that needs too many registers. */
+    MAX_SHORTAGES = 3,
+};
+
 bool clqi_variant_applies(const clq_context *context, const clqi_variant *variant, const void *parameters)
 {
     return (!variant->runs_on || variant->runs_on(clqi_device_traits(context->device))) &&
@@ -39,29 +45,41 @@ static clq_status build_and_check(clq_context *context, const clqi_operation *op
     return clqi_check_hard_cases(context, operation, build, parameters, error);
 }
 
+/* NULL if there is no memory. */
+static clqi_build *find_or_add(clq_context *owner, const clqi_variant *variant, const uint32_t *tunables,
+                               const clqi_text *options)
+{
+    int shortages = 0;
+    for (clqi_build *build = owner->builds; build; build = build->next)
+        if (build->variant == variant && strcmp(build->options.chars, options->chars) == 0 &&
+            (build->failure.status != CLQ_OUT_OF_MEMORY || ++shortages == MAX_SHORTAGES))
+            return build;
+    clqi_build *build = calloc(1, sizeof *build);
+    if (!build)
+        return NULL;
+    build->variant = variant;
+    build->options = *options;
+    for (size_t i = 0; i < CLQI_MAX_TUNABLES; i++)
+        build->tunables[i] = tunable_value(variant, tunables, i);
+    build->next = owner->builds;
+    return owner->builds = build;
+}
+
 clq_status clqi_build_get(clq_context *context, const clqi_operation *operation, const clqi_variant *variant,
                           const void *parameters, const uint32_t *tunables, clqi_build **found, clq_error *error)
 {
     CLQI_TRY(clqi_check_not_forked(error));
     clqi_text options = {0};
     clqi_build_options(operation, variant, parameters, tunables, &options);
-    for (*found = context->builds; *found; *found = (*found)->next)
-        if ((*found)->variant == variant && strcmp((*found)->options.chars, options.chars) == 0)
-            return CLQ_OK;
-
-    clqi_build *build = calloc(1, sizeof *build);
-    if (!build)
-        return CLQI_OUT_OF_MEMORY(error);
-    build->variant = variant;
-    build->options = options;
-    for (size_t i = 0; i < CLQI_MAX_TUNABLES; i++)
-        build->tunables[i] = tunable_value(variant, tunables, i);
-    build->failure.status = build_and_check(context, operation, parameters, build, &build->failure);
-    if (build->failure.status != CLQ_OK)
-        clqi_error_prefix(&build->failure, "%s failed its self-check", variant->name);
-    build->next = context->builds;
-    context->builds = *found = build;
-    return CLQ_OK;
+    pthread_mutex_lock(&context->owner->builds_lock);
+    clqi_build *build = *found = find_or_add(context->owner, variant, tunables, &options);
+    if (build && !build->program && build->failure.status == CLQ_OK) {
+        build->failure.status = build_and_check(context, operation, parameters, build, &build->failure);
+        if (build->failure.status != CLQ_OK)
+            clqi_error_prefix(&build->failure, "%s failed its self-check", variant->name);
+    }
+    pthread_mutex_unlock(&context->owner->builds_lock);
+    return build ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
 }
 
 void clqi_builds_release(clq_context *context)

@@ -2,6 +2,8 @@
 #ifndef CLQI_DISPATCH_BUILD_H
 #define CLQI_DISPATCH_BUILD_H
 
+#include <stdatomic.h>
+
 #include "dispatch/context.h"
 
 struct clqi_build {
@@ -11,7 +13,7 @@ struct clqi_build {
     clqi_text options;
     clqi_program *program;
     clq_error failure; /* why it must not be used; CLQ_OK if it passed */
-    bool is_reported;
+    atomic_bool is_reported;
 };
 
 /* Whether the variant can compute this problem on the context's device. */

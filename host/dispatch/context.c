@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/random.h"
 #include "base/size.h"
 #include "clquant/opencl.h"
 #include "dispatch/build.h"
@@ -20,27 +21,54 @@ static const clq_device_info reference_info = {
     .fp64 = true,
 };
 
-static clq_status open_device(clq_context *context, const clq_context_options *options, void *opencl_queue,
-                              clq_error *error)
+/* A context with the options of `model` and no device yet. */
+static clq_context *create_like(const clq_context *model)
 {
-    const char *choice = options->device ? options->device : "auto";
+    clq_context *context = malloc(sizeof *context);
+    if (context)
+        *context = (clq_context){.info = reference_info,
+                                 .verify = model->verify,
+                                 .notifier = model->notifier,
+                                 .forced_variants = model->forced_variants,
+                                 .owner = context,
+                                 .builds_lock = PTHREAD_MUTEX_INITIALIZER};
+    return context;
+}
+
+static clq_status open_chosen(clq_context *first, const clqi_choice *choice, const char *simulate, clq_error *error)
+{
+    clq_context *context = first;
+    for (size_t i = 0; i < choice->count; i++) {
+        if (i > 0)
+            context = context->next_device = create_like(first);
+        if (!context)
+            return CLQI_OUT_OF_MEMORY(error);
+        CLQI_TRY(clqi_device_open(choice->indices[i], simulate, &context->device, error));
+    }
+    return CLQ_OK;
+}
+
+static clq_status open_devices(clq_context *context, const clq_context_options *options, void *opencl_queue,
+                               clq_error *error)
+{
+    const char *text = options->device ? options->device : "auto";
     const char *simulate = options->simulate ? options->simulate : getenv("CLQ_SIMULATE");
     if (opencl_queue)
         return clqi_device_adopt(opencl_queue, simulate, &context->device, error);
-    if (strcmp(choice, "reference") == 0)
+    if (strcmp(text, "reference") == 0)
         return CLQ_OK;
     clq_error cause;
-    const clq_status status = clqi_device_open(choice, simulate, &context->device, &cause);
-    if (status == CLQ_NO_DEVICE && strcmp(choice, "auto") == 0) {
-        clqi_warn(&context->notifier,
-                  "%s, so the scalar reference will do the work, slowly. Install your GPU's OpenCL driver, or PoCL for "
-                  "the CPU (Debian and Ubuntu: apt-get install pocl-opencl-icd)",
-                  cause.message);
-        return CLQ_OK;
-    }
-    if (status != CLQ_OK && error)
-        *error = cause;
-    return status;
+    clqi_choice choice;
+    const clq_status status = clqi_devices_choose(text, &choice, &cause);
+    if (status == CLQ_OK)
+        return open_chosen(context, &choice, simulate, error);
+    if (status != CLQ_NO_DEVICE || (strcmp(text, "auto") != 0 && strcmp(text, "all") != 0))
+        return CLQI_FAIL(error, status, "%s", cause.message);
+    clqi_warn(&context->notifier,
+              "%s, so the scalar reference will do the work, slowly. Install your GPU's OpenCL driver, or PoCL for the "
+              "CPU (Debian and Ubuntu: apt-get install pocl-opencl-icd)",
+              cause.message);
+    return CLQ_OK;
 }
 
 clq_status clqi_context_open(const clq_context_options *options, void *opencl_queue, clq_context **opened,
@@ -48,34 +76,72 @@ clq_status clqi_context_open(const clq_context_options *options, void *opencl_qu
 {
     if ((unsigned)options->verify > CLQ_VERIFY_ALL)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "unknown verification level %d", options->verify);
-    clq_context *context = calloc(1, sizeof *context);
+    clq_context *context = create_like(&(clq_context){
+        .verify = options->verify == CLQ_VERIFY_DEFAULT ? CLQ_VERIFY_SAMPLE : options->verify,
+        .notifier = {options->on_warning, options->on_progress, options->user},
+    });
     if (!context)
         return CLQI_OUT_OF_MEMORY(error);
-    context->verify = options->verify == CLQ_VERIFY_DEFAULT ? CLQ_VERIFY_SAMPLE : options->verify;
-    context->notifier = (clqi_notifier){options->on_warning, options->on_progress, options->user};
     clqi_text_append(&context->forced_variants, "%s", options->variant ? options->variant : "");
 
-    clq_status status = open_device(context, options, opencl_queue, error);
+    clq_status status = open_devices(context, options, opencl_queue, error);
     if (status == CLQ_OK && !context->device && context->forced_variants.length)
         status = CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the variant %s needs an OpenCL device", options->variant);
     if (status != CLQ_OK) {
         clq_context_destroy(context);
         return status;
     }
-    context->info = context->device ? clqi_device_traits(context->device)->info : reference_info;
+    for (clq_context *each = context; each && each->device; each = each->next_device)
+        each->info = clqi_device_traits(each->device)->info;
     *opened = context;
     return CLQ_OK;
 }
 
+static void hold_warning(void *sibling, const char *message)
+{
+    clqi_text_append(&((clq_context *)sibling)->held_warnings, "%s\n", message);
+}
+
+clq_status clqi_context_clone(clq_context *parent, clq_context *host, clq_context **cloned, clq_error *error)
+{
+    clq_context *sibling = create_like(parent);
+    if (!sibling)
+        return CLQI_OUT_OF_MEMORY(error);
+    sibling->notifier = (clqi_notifier){.on_warning = hold_warning, .user = sibling};
+    sibling->info = host->info;
+    sibling->owner = host->owner;
+    sibling->parent = parent;
+    sibling->sample_state = clqi_random(&parent->sample_state);
+    const clq_status status = host->device ? clqi_device_clone(host->device, &sibling->device, error) : CLQ_OK;
+    if (status == CLQ_OK)
+        *cloned = sibling;
+    else
+        free(sibling);
+    return status;
+}
+
+static void report_to_parent(clq_context *sibling)
+{
+    char *rest = NULL;
+    for (char *line = strtok_r(sibling->held_warnings.chars, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        clqi_warn(&sibling->parent->notifier, "%s", line);
+    for (size_t i = 0; i < CLQI_MAX_OPERATIONS && sibling->last_used[i].operation; i++)
+        clqi_context_note_variant(sibling->parent, sibling->last_used[i].operation, sibling->last_used[i].variant);
+}
+
 void clq_context_destroy(clq_context *context)
 {
-    if (!context)
-        return;
-    for (size_t i = 0; i < CLQI_COUNT(context->staging); i++)
-        clqi_memory_release(context->staging[i]);
-    clqi_builds_release(context);
-    clqi_device_close(context->device);
-    free(context);
+    while (context) {
+        clq_context *next = context->next_device;
+        if (context->parent)
+            report_to_parent(context);
+        for (size_t i = 0; i < CLQI_COUNT(context->staging); i++)
+            clqi_memory_release(context->staging[i]);
+        clqi_builds_release(context);
+        clqi_device_close(context->device);
+        free(context);
+        context = next;
+    }
 }
 
 const clq_device_info *clq_context_device(const clq_context *context)

@@ -2,6 +2,8 @@
 #ifndef CLQI_DISPATCH_CONTEXT_H
 #define CLQI_DISPATCH_CONTEXT_H
 
+#include <pthread.h>
+
 #include "base/notify.h"
 #include "dispatch/dispatch.h"
 
@@ -15,7 +17,13 @@ struct clq_context {
     clq_verify verify;
     clqi_notifier notifier;
     clqi_text forced_variants;
+    /* Holds the builds: itself, or for a sibling the context whose device it shares. */
+    clq_context *owner;
+    pthread_mutex_t builds_lock;
     clqi_build *builds;
+    clq_context *next_device; /* the rest of "all" or of a list, which it owns */
+    clq_context *parent;      /* of a sibling */
+    clqi_text held_warnings;  /* of a sibling, a line each */
     /* Kept between calls, since GPUs allocate slowly: one for each operand, then the scratch memory. */
     clqi_memory *staging[CLQI_MAX_OPERANDS + 1];
     uint64_t sample_state;
@@ -35,6 +43,9 @@ struct clq_buffer {
 /* Leaves options->variant unchecked: only ops/ knows the variants. `opencl_queue` may be NULL. */
 clq_status clqi_context_open(const clq_context_options *options, void *opencl_queue, clq_context **context,
                              clq_error *error);
+
+/* `host` is `parent` or one of its next devices. */
+clq_status clqi_context_clone(clq_context *parent, clq_context *host, clq_context **sibling, clq_error *error);
 
 void clqi_context_note_variant(clq_context *context, const char *operation, const char *variant);
 

@@ -58,9 +58,8 @@ static clq_status choose(clqi_prepared *prepared, clq_error *error)
             prepared->build = build;
             return CLQ_OK;
         }
-        if (!build->is_reported)
+        if (!atomic_exchange(&build->is_reported, true))
             clqi_warn(&context->notifier, "%s; trying the next variant", build->failure.message);
-        build->is_reported = true;
         last = build->failure;
     }
     return CLQI_FAIL(error, last.status, "no variant of %s works on %s (the device 'reference' needs none): %s",

@@ -26,13 +26,15 @@ clq_status clqi_pack(clqi_prepared *prepared, const clqi_data *data, clq_error *
     for (uint32_t i = 0; i < prepared->operation->operand_count; i++)
         host[i] = data[i].host;
     const uint64_t bytes = packer->bytes(prepared->parameters, prepared->build->tunables);
-    void *packed = clqi_allocate(bytes);
+    CLQI_TRY(clqi_memory_create(prepared->context->device, clqi_max(bytes, 1), &prepared->packed, error));
+    void *in_place = clqi_memory_host(prepared->packed);
+    void *packed = in_place ? in_place : clqi_allocate(bytes);
     if (!packed)
         return CLQI_OUT_OF_MEMORY(error);
     packer->pack(prepared->parameters, prepared->build->tunables, host, packed);
-    clq_status status = clqi_memory_create(prepared->context->device, clqi_max(bytes, 1), &prepared->packed, error);
-    if (status == CLQ_OK)
-        status = clqi_memory_write(prepared->packed, 0, packed, bytes, error);
+    if (in_place)
+        return CLQ_OK;
+    const clq_status status = clqi_memory_write(prepared->packed, 0, packed, bytes, error);
     free(packed);
     return status;
 }
@@ -97,7 +99,8 @@ static clq_status bind_and_run(const clqi_prepared *prepared, const clqi_data *d
     _Alignas(16) unsigned char values[CLQI_MAX_ARGUMENT_BYTES] = {0};
     operation->arguments(prepared->parameters, values);
     bound->arguments[count++] = (clqi_argument){.value = values, .bytes = operation->argument_bytes};
-    CLQI_TRY(clqi_program_run(build->program, plan.launches, launch_count, bound->arguments, count, seconds, error));
+    CLQI_TRY(clqi_program_run(prepared->context->device, build->program, plan.launches, launch_count, bound->arguments,
+                              count, seconds, error));
 
     for (uint32_t i = 0; i < operation->operand_count; i++)
         if (bound->is_staged[i] && bound->operands[i].access & CLQI_WRITE)

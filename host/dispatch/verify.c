@@ -13,6 +13,7 @@ struct clqi_sampler {
     const clqi_data *data;
     clqi_operand operands[CLQI_MAX_OPERANDS];
     void *mirrors[CLQI_MAX_OPERANDS]; /* of device buffers; only the fetched pages are ever touched */
+    bool is_queue_idle;
     uint64_t *random_state;
     clq_status status;
     clq_error *error;
@@ -25,6 +26,8 @@ const void *clqi_sampler_fetch(clqi_sampler *sampler, uint32_t operand, uint64_t
         return "";
     if (!data->buffer)
         return data->host;
+    if (sampler->is_queue_idle && clqi_memory_host(data->buffer->memory))
+        return clqi_memory_host(data->buffer->memory);
     void **mirror = &sampler->mirrors[operand];
     if (sampler->status == CLQ_OK && !*mirror) {
         *mirror = malloc(sampler->operands[operand].bytes);
@@ -98,6 +101,7 @@ clq_status clqi_compare_results(const clqi_operation *operation, const void *par
 static clq_status execute_and_sample(const clqi_prepared *prepared, clqi_sampler *sampler, clq_error *error)
 {
     CLQI_TRY(clqi_execute(prepared, sampler->data, NULL, error));
+    sampler->is_queue_idle = true;
     clqi_mismatch mismatch = {.operand = "result"};
     const fenv_t mode = clqi_float_mode_reset();
     const bool agrees = prepared->operation->sample_agrees(prepared->parameters, sampler, &mismatch);
@@ -131,6 +135,7 @@ static clq_status execute_and_recompute(const clqi_prepared *prepared, clqi_samp
             memcpy(owned[i], actual[i], operand->bytes);
     }
     CLQI_TRY(clqi_execute(prepared, sampler->data, NULL, error));
+    sampler->is_queue_idle = true;
     for (uint32_t i = 0; i < operation->operand_count; i++)
         if (sampler->operands[i].access & CLQI_WRITE)
             actual[i] = fetch_whole(sampler, i);

@@ -1,9 +1,12 @@
 /* Creating a context: here rather than in dispatch/, because forced variants are checked against every operation. */
 #include "ops/context.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/options.h"
+#include "base/size.h"
 #include "clquant/opencl.h"
 #include "dispatch/context.h"
 #include "ops/operations.h"
@@ -62,7 +65,53 @@ const clqi_notifier *clqi_context_notifier(const clq_context *context)
     return &context->notifier;
 }
 
+clqi_notifier clqi_context_swap_notifier(clq_context *context, clqi_notifier notifier)
+{
+    const clqi_notifier replaced = context->notifier;
+    context->notifier = notifier;
+    return replaced;
+}
+
 clq_verify clqi_context_verify(const clq_context *context)
 {
     return context->verify;
+}
+
+size_t clqi_context_device_count(const clq_context *context)
+{
+    size_t count = 0;
+    for (; context; context = context->next_device)
+        count++;
+    return count;
+}
+
+clq_status clqi_context_open_sibling(clq_context *context, size_t device, clq_context **sibling, clq_error *error)
+{
+    clq_context *host = context;
+    for (size_t i = 0; i < device && host; i++)
+        host = host->next_device;
+    if (!host)
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the context has no device number %zu", device);
+    return clqi_context_clone(context, host, sibling, error);
+}
+
+clq_status clqi_pinned_allocate(clq_context *context, uint64_t bytes, clqi_pinned *pinned, clq_error *error)
+{
+    *pinned = (clqi_pinned){0};
+    /* Locked pages are scarce, and ordinary ones are only slower. */
+    if (!context->info.shares_host_memory &&
+        clqi_memory_pin(context->device, clqi_max(bytes, 1), &pinned->memory, NULL) == CLQ_OK)
+        pinned->host = clqi_memory_host(pinned->memory);
+    else
+        pinned->host = clqi_allocate(bytes);
+    return pinned->host ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
+}
+
+void clqi_pinned_free(clqi_pinned *pinned)
+{
+    if (pinned->memory)
+        clqi_memory_release(pinned->memory);
+    else
+        free(pinned->host);
+    *pinned = (clqi_pinned){0};
 }

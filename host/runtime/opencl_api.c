@@ -7,7 +7,6 @@
 
 #include "base/size.h"
 
-/* The library's only global state. */
 static _Atomic pid_t first_user;
 
 clq_status clqi_check_not_forked(clq_error *error)

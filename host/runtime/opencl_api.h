@@ -6,36 +6,40 @@
 
 #include "runtime/runtime.h"
 
-#define CLQI_OPENCL_FUNCTIONS(X) \
-    X(GetPlatformIDs)            \
-    X(GetPlatformInfo)           \
-    X(GetDeviceIDs)              \
-    X(GetDeviceInfo)             \
-    X(CreateContext)             \
-    X(RetainContext)             \
-    X(ReleaseContext)            \
-    X(CreateCommandQueue)        \
-    X(GetCommandQueueInfo)       \
-    X(RetainCommandQueue)        \
-    X(ReleaseCommandQueue)       \
-    X(CreateProgramWithSource)   \
-    X(BuildProgram)              \
-    X(GetProgramBuildInfo)       \
-    X(ReleaseProgram)            \
-    X(CreateKernel)              \
-    X(SetKernelArg)              \
-    X(ReleaseKernel)             \
-    X(CreateBuffer)              \
-    X(CreateSubBuffer)           \
-    X(GetMemObjectInfo)          \
-    X(RetainMemObject)           \
-    X(ReleaseMemObject)          \
-    X(EnqueueWriteBuffer)        \
-    X(EnqueueReadBuffer)         \
-    X(EnqueueNDRangeKernel)      \
-    X(GetEventInfo)              \
-    X(GetEventProfilingInfo)     \
-    X(ReleaseEvent)              \
+#define CLQI_OPENCL_FUNCTIONS(X)      \
+    X(GetPlatformIDs)                 \
+    X(GetPlatformInfo)                \
+    X(GetDeviceIDs)                   \
+    X(GetDeviceInfo)                  \
+    X(CreateContext)                  \
+    X(RetainContext)                  \
+    X(ReleaseContext)                 \
+    X(CreateCommandQueue)             \
+    X(GetCommandQueueInfo)            \
+    X(RetainCommandQueue)             \
+    X(ReleaseCommandQueue)            \
+    X(CreateProgramWithSource)        \
+    X(BuildProgram)                   \
+    X(GetProgramBuildInfo)            \
+    X(ReleaseProgram)                 \
+    X(CreateKernel)                   \
+    X(SetKernelArg)                   \
+    X(ReleaseKernel)                  \
+    X(CreateBuffer)                   \
+    X(CreateSubBuffer)                \
+    X(GetMemObjectInfo)               \
+    X(RetainMemObject)                \
+    X(ReleaseMemObject)               \
+    X(SetMemObjectDestructorCallback) \
+    X(EnqueueMapBuffer)               \
+    X(EnqueueUnmapMemObject)          \
+    X(EnqueueNativeKernel)            \
+    X(EnqueueWriteBuffer)             \
+    X(EnqueueReadBuffer)              \
+    X(EnqueueNDRangeKernel)           \
+    X(GetEventInfo)                   \
+    X(GetEventProfilingInfo)          \
+    X(ReleaseEvent)                   \
     X(Finish)
 
 #define CLQI_DECLARE_FUNCTION(name) __typeof__ (&cl##name)(name);
@@ -45,6 +49,7 @@ typedef struct clqi_opencl {
 } clqi_opencl;
 
 struct clqi_device {
+    const clqi_device *original; /* itself, unless it is a clone */
     clqi_opencl cl;
     cl_device_id id;
     cl_context context;
@@ -58,6 +63,8 @@ struct clqi_memory {
     clqi_device *device;
     cl_mem object;
     uint64_t bytes;
+    void *host;
+    bool is_mapped;
 };
 
 /* CLQ_NO_DEVICE if there is no loader. Marks this process as one whose children cannot use OpenCL. */
@@ -65,6 +72,12 @@ clq_status clqi_opencl_load(clqi_opencl *cl, clq_error *error);
 
 /* Turns the result of the OpenCL function `call` into a status. */
 clq_status clqi_opencl_status(cl_int code, const char *call, clq_error *error);
+
+/* The device that clq_devices_list() gives this index. */
+clq_status clqi_device_find(clqi_opencl *cl, uint32_t index, cl_device_id *id, clq_error *error);
+
+/* Gives each of PoCL's worker threads a core of its own, where that is safe. Best effort. */
+void clqi_spread_workers(const clqi_device *device);
 
 clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits *traits, clq_error *error);
 

@@ -1,4 +1,5 @@
 /* Building programs and running their kernels. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,13 +17,17 @@ enum {
     BUILD_ATTEMPTS = 3,
 };
 
+typedef struct named_kernel {
+    char name[64];
+    cl_kernel object;
+    uint64_t compiled_shape; /* shape_of() its last launch */
+} named_kernel;
+
 struct clqi_program {
-    clqi_device *device;
+    const clqi_device *device;
     cl_program object;
-    struct {
-        char name[64];
-        cl_kernel object;
-    } kernels[MAX_KERNELS];
+    pthread_mutex_t lock; /* a kernel holds one set of arguments, from setting them until it is enqueued */
+    named_kernel kernels[MAX_KERNELS];
     size_t kernel_count;
 };
 
@@ -76,7 +81,8 @@ clq_status clqi_program_build(clqi_device *device, const char *text, const char 
     clqi_program *program = calloc(1, sizeof *program);
     if (!program)
         return CLQI_OUT_OF_MEMORY(error);
-    program->device = device;
+    program->device = device->original;
+    program->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
     /* -w: some compilers print their count of warnings on the process's stderr. */
     clqi_text all = {0};
@@ -109,23 +115,20 @@ void clqi_program_release(clqi_program *program)
     free(program);
 }
 
-static clq_status find_kernel(clqi_program *program, const char *name, cl_kernel *kernel, clq_error *error)
+static clq_status find_kernel(clqi_program *program, const char *name, named_kernel **found, clq_error *error)
 {
-    for (size_t i = 0; i < program->kernel_count; i++) {
-        if (strcmp(program->kernels[i].name, name) == 0) {
-            *kernel = program->kernels[i].object;
+    for (*found = program->kernels; *found < program->kernels + program->kernel_count; ++*found)
+        if (strcmp((*found)->name, name) == 0)
             return CLQ_OK;
-        }
-    }
     if (program->kernel_count == MAX_KERNELS)
         return CLQI_FAIL(error, CLQ_DEVICE_ERROR, "a program may have at most %d kernels", MAX_KERNELS);
     cl_int code;
-    *kernel = program->device->cl.CreateKernel(program->object, name, &code);
+    (*found)->object = program->device->cl.CreateKernel(program->object, name, &code);
     if (code == CL_INVALID_KERNEL_NAME)
         return CLQI_FAIL(error, CLQ_DEVICE_ERROR, "it has no kernel named %s", name);
     CLQI_TRY(clqi_opencl_status(code, "clCreateKernel", error));
-    snprintf(program->kernels[program->kernel_count].name, sizeof program->kernels[0].name, "%s", name);
-    program->kernels[program->kernel_count++].object = *kernel;
+    snprintf((*found)->name, sizeof(*found)->name, "%s", name);
+    program->kernel_count++;
     return CLQ_OK;
 }
 
@@ -142,10 +145,28 @@ static clq_status set_arguments(const clqi_opencl *cl, cl_kernel kernel, const c
     return CLQ_OK;
 }
 
-static clq_status enqueue(clqi_program *program, const clqi_launch *launch, const clqi_argument *arguments,
-                          size_t argument_count, cl_event *event, clq_error *error)
+/* One call of clqi_program_run(). */
+typedef struct run {
+    const clqi_device *device;
+    const clqi_argument *arguments;
+    size_t argument_count;
+    bool may_compile; /* then `signals` is saved */
+    clqi_signals signals;
+} run;
+
+/* PoCL compiles a kernel again for each size of group, and for grids below and above 65,535 items. */
+static uint64_t shape_of(const clqi_launch *launch)
 {
-    const clqi_device *device = program->device;
+    uint64_t shape = 1;
+    for (int i = 0; i < 3; i++)
+        shape = shape << 20 | launch->group[i] << 1 | (launch->items[i] + launch->group[i] >= UINT16_MAX);
+    return shape;
+}
+
+static clq_status enqueue(run *call, clqi_program *program, const clqi_launch *launch, cl_event *event,
+                          clq_error *error)
+{
+    const clqi_device *device = call->device;
     size_t items[3];
     size_t group[3];
     cl_uint dimensions = 0;
@@ -155,11 +176,16 @@ static clq_status enqueue(clqi_program *program, const clqi_launch *launch, cons
         if (items[dimensions] == 0)
             return CLQ_OK;
     }
-    cl_kernel kernel = NULL;
+    named_kernel *kernel = NULL;
     CLQI_TRY(find_kernel(program, launch->kernel, &kernel, error));
-    CLQI_TRY(set_arguments(&device->cl, kernel, arguments, argument_count, error));
+    CLQI_TRY(set_arguments(&device->cl, kernel->object, call->arguments, call->argument_count, error));
+    if (kernel->compiled_shape != shape_of(launch) && !call->may_compile) {
+        call->may_compile = true;
+        clqi_signals_save(&call->signals);
+    }
+    kernel->compiled_shape = shape_of(launch);
     return clqi_opencl_status(
-        device->cl.EnqueueNDRangeKernel(device->queue, kernel, dimensions, NULL, items, group, 0, NULL, event),
+        device->cl.EnqueueNDRangeKernel(device->queue, kernel->object, dimensions, NULL, items, group, 0, NULL, event),
         "clEnqueueNDRangeKernel", error);
 }
 
@@ -179,25 +205,27 @@ static cl_int account(const clqi_device *device, cl_event event, double *seconds
     return code;
 }
 
-clq_status clqi_program_run(clqi_program *program, const clqi_launch *launches, size_t launch_count,
-                            const clqi_argument *arguments, size_t argument_count, double *seconds, clq_error *error)
+clq_status clqi_program_run(const clqi_device *device, clqi_program *program, const clqi_launch *launches,
+                            size_t launch_count, const clqi_argument *arguments, size_t argument_count, double *seconds,
+                            clq_error *error)
 {
-    const clqi_device *device = program->device;
     CLQI_TRY(clqi_check_not_forked(error));
     cl_event events[CLQI_MAX_LAUNCHES] = {0};
-    clqi_signals signals;
-    clqi_signals_save(&signals);
+    run call = {.device = device, .arguments = arguments, .argument_count = argument_count};
     const double start = clqi_now();
     clq_status status = CLQ_OK;
+    pthread_mutex_lock(&program->lock);
     for (size_t i = 0; i < launch_count && status == CLQ_OK; i++)
-        status = enqueue(program, &launches[i], arguments, argument_count, &events[i], error);
+        status = enqueue(&call, program, &launches[i], &events[i], error);
+    pthread_mutex_unlock(&program->lock);
     cl_int code = device->cl.Finish(device->queue);
     /* Kernels may still be writing the caller's memory after a failed wait. */
     if (code != CL_SUCCESS)
         device->cl.Finish(device->queue);
     if (seconds)
         *seconds = device->has_profiling ? 0 : clqi_now() - start;
-    clqi_signals_restore(&signals);
+    if (call.may_compile)
+        clqi_signals_restore(&call.signals);
 
     for (size_t i = 0; i < launch_count; i++) {
         if (!events[i])

@@ -10,6 +10,7 @@ typedef struct clqi_traits {
     clq_device_info info;
     uint64_t max_work_group;
     uint64_t local_bytes;
+    uint64_t cache_bytes;
     bool is_pocl_cpu;   /* compiled by clang for this very processor, so its builtins and inline assembly work */
     bool avx2, avx512;  /* the kernel compiler targets these (AVX-512 means F, BW, DQ and VL) */
     bool avx512_vnni;   /* the processor has it, though the compiler may not know */
@@ -22,9 +23,26 @@ typedef struct clqi_device clqi_device;
 typedef struct clqi_program clqi_program;
 typedef struct clqi_memory clqi_memory;
 
-/* `choice` is "auto", "cpu", "gpu" or an index; `simulate` is as in clq_context_options. CLQ_NO_DEVICE if none fits. */
-clq_status clqi_device_open(const char *choice, const char *simulate, clqi_device **device, clq_error *error);
+enum {
+    CLQI_MAX_DEVICES = 64,
+};
+
+typedef struct clqi_choice {
+    uint32_t indices[CLQI_MAX_DEVICES];
+    size_t count;
+} clqi_choice;
+
+/* The devices that `text` means, as in clq_context_options.device. CLQ_NO_DEVICE if none fits. */
+clq_status clqi_devices_choose(const char *text, clqi_choice *choice, clq_error *error);
+clq_status clqi_choose_among(const clq_device_info *devices, size_t count, const char *text, clqi_choice *choice,
+                             clq_error *error);
+
+/* `simulate` is as in clq_context_options. */
+clq_status clqi_device_open(uint32_t index, const char *simulate, clqi_device **device, clq_error *error);
 clq_status clqi_device_adopt(void *opencl_queue, const char *simulate, clqi_device **device, clq_error *error);
+
+/* Another queue, which can use the programs and memory of `original`. Close it first. */
+clq_status clqi_device_clone(const clqi_device *original, clqi_device **device, clq_error *error);
 void clqi_device_close(clqi_device *device);
 const clqi_traits *clqi_device_traits(const clqi_device *device);
 void *clqi_device_queue(const clqi_device *device);
@@ -46,6 +64,9 @@ clq_status clqi_memory_create(clqi_device *device, uint64_t bytes, clqi_memory *
 /* Lets kernels use host memory in place, on a device that shares it. */
 clq_status clqi_memory_wrap(clqi_device *device, void *host, uint64_t bytes, clqi_memory **memory, clq_error *error);
 
+/* Page-locked host memory, which a discrete device transfers at full speed. clqi_memory_host() gives its address. */
+clq_status clqi_memory_pin(clqi_device *device, uint64_t bytes, clqi_memory **memory, clq_error *error);
+
 /* A part of `whole`; `offset` is a multiple of 4096. */
 clq_status clqi_memory_slice(clqi_memory *whole, uint64_t offset, uint64_t bytes, clqi_memory **memory,
                              clq_error *error);
@@ -53,6 +74,9 @@ clq_status clqi_memory_adopt(clqi_device *device, void *opencl_memory, clqi_memo
 void clqi_memory_release(clqi_memory *memory);
 uint64_t clqi_memory_bytes(const clqi_memory *memory);
 void *clqi_memory_opencl(const clqi_memory *memory);
+
+/* Where the host can reach the memory while the queue is idle; NULL if it cannot. */
+void *clqi_memory_host(const clqi_memory *memory);
 
 /* Both are complete on return. */
 clq_status clqi_memory_write(clqi_memory *memory, uint64_t offset, const void *source, uint64_t bytes,
@@ -79,8 +103,9 @@ enum {
 };
 
 /* Runs the launches in order, each with the same arguments, and waits for them, on failure too. `seconds`, unless NULL,
- * gets the device's own time for them. */
-clq_status clqi_program_run(clqi_program *program, const clqi_launch *launches, size_t launch_count,
-                            const clqi_argument *arguments, size_t argument_count, double *seconds, clq_error *error);
+ * gets the device's own time for them. Threads may run one program at once, each on its own clone of the device. */
+clq_status clqi_program_run(const clqi_device *device, clqi_program *program, const clqi_launch *launches,
+                            size_t launch_count, const clqi_argument *arguments, size_t argument_count, double *seconds,
+                            clq_error *error);
 
 #endif

@@ -99,6 +99,9 @@ clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits
     info->max_buffer_bytes = ask_number(&device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong));
     info->exact_float = (ask_number(&device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof exact) & exact) == exact;
     info->fp64 = strstr(traits->extensions, "cl_khr_fp64") != NULL;
+    info->integrated =
+        info->kind == CLQ_DEVICE_GPU && ask_number(&device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(cl_bool));
+    traits->cache_bytes = ask_number(&device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, sizeof(cl_ulong));
     traits->max_work_group = ask_number(&device, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof(size_t));
     traits->local_bytes = ask_number(&device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong));
     traits->is_amd_gpu =

@@ -24,6 +24,7 @@ typedef struct clq_device_info {
     bool shares_host_memory; /* kernels work on host memory in place */
     bool exact_float;        /* keeps subnormals and divides correctly; elsewhere kernels emulate both */
     bool fp64;
+    bool integrated; /* a GPU that uses the host's memory chips */
     uint64_t reserved[8];
 } clq_device_info;
 
@@ -47,7 +48,8 @@ typedef struct clq_progress {
 typedef struct clq_context_options {
     size_t size;
     /* "auto" (or NULL), "cpu", "gpu", "reference", or an index. "auto" takes a GPU, else any device, else warns and
-     * takes the reference. */
+     * takes the reference. With "all" or a list such as "0,1", whole-file jobs share their work among the devices, and
+     * other calls use the first (for "all", the one that "auto" takes). */
     const char *device;
     /* Variant names, separated by commas. Each is used for its operation, or the call fails. */
     const char *variant;
