@@ -1,0 +1,16 @@
+/* The processes that mpirun or srun started together. */
+#ifndef CLI_TEAM_H
+#define CLI_TEAM_H
+
+#include "clquant/clquant.h"
+#include "clquant/team.h"
+
+/* Sets `team` to NULL for a process that was started alone. Call it before opening a context. Several processes of a
+ * build without MPI are an error. */
+clq_status cli_team_join(const clq_team **team, clq_error *error);
+
+/* Returns `status`. Every member calls it, once its work and its printing are done. Members other than rank 0 print no
+ * results. */
+clq_status cli_team_leave(clq_status status);
+
+#endif

@@ -1,0 +1,48 @@
+/* A model as Hugging Face lays it out: safetensors shards, an index, config.json and side files. */
+#ifndef CLQI_IO_MODEL_FOLDER_H
+#define CLQI_IO_MODEL_FOLDER_H
+
+#include "io/output.h"
+#include "io/tensor_table.h"
+
+/* Not kept open, since a model can have more shards than a process may have files. */
+typedef struct clqi_shard {
+    char *path;
+    const char *name; /* within the folder; the end of `path` */
+    uint64_t size;
+    int64_t modified_ns;
+    clqi_tensor_table table;
+} clqi_shard;
+
+typedef struct clqi_model_folder {
+    char *path;       /* NULL for a file that stands alone */
+    char *index_name; /* NULL without an index */
+    json_t *index;
+    json_t *config; /* NULL if there is none */
+    clqi_shard *shards;
+    size_t shard_count;
+} clqi_model_folder;
+
+/* `model` is a folder, a file, or a name in the hub cache. Reads and checks every header. Close it whatever comes. */
+clq_status clqi_model_folder_open(const char *model, clqi_model_folder *folder, clq_error *error);
+void clqi_model_folder_close(clqi_model_folder *folder);
+
+/* Fails if the file is no longer the one whose header was read. */
+clq_status clqi_shard_open(const clqi_shard *shard, clqi_file *file, clq_error *error);
+
+/* The snapshot folder of ORG/NAME or ORG/NAME@REVISION, for free(). */
+clq_status clqi_hub_cache_find(const char *name, char **path, clq_error *error);
+
+/* What a converted model takes along: tokenizer, templates, licence, code. */
+typedef struct clqi_side_files {
+    json_t *names; /* relative to the folder */
+    uint64_t bytes;
+} clqi_side_files;
+
+clq_status clqi_side_files_list(const clqi_model_folder *folder, clqi_side_files *files, clq_error *error);
+
+/* `prefix` is "" or a subfolder of the output with its slash. */
+clq_status clqi_side_files_copy(const clqi_model_folder *folder, const clqi_side_files *files,
+                                const clqi_output *output, const char *prefix, clq_error *error);
+
+#endif
