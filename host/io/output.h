@@ -20,7 +20,7 @@ typedef struct clqi_output_options {
 /* {0} is closed. */
 typedef struct clqi_output {
     char *path;   /* as the caller gave it, without trailing slashes */
-    char *work;   /* the work folder; a journal may go here. "new", "old" and "lock" are taken */
+    char *work;   /* the work folder; a journal may go here, but not as "new", "old", "discarded" or "lock" */
     char *staged; /* the file or folder that becomes `path` */
     clqi_file lock;
     clqi_file file; /* of a file output: write here */

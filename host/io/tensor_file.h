@@ -29,8 +29,8 @@ typedef struct clqi_tensor_file {
     bool fortran_order;
 } clqi_tensor_file;
 
-/* The format is that of the suffix .safetensors or .npy. Any other file is headerless if the hints have a dtype and it
- * lacks NumPy's magic number. `hints` may be NULL. The file is left closed on failure. */
+/* The format is that of the suffix .safetensors or .npy, or else of the first bytes. With a dtype in the hints, only
+ * a suffix makes a file safetensors. `hints` may be NULL. The file is left closed on failure. */
 clq_status clqi_tensor_file_open(const char *path, const clqi_tensor_hints *hints, clqi_tensor_file *file,
                                  clq_error *error);
 void clqi_tensor_file_close(clqi_tensor_file *file);
