@@ -1,0 +1,214 @@
+/* The quantize operation: its variants and its descriptor. */
+#include "base/size.h"
+#include "ops/quantization/cases.h"
+#include "ops/quantization/hard_values.h"
+#include "ops/quantization/sampling.h"
+#include "reference/quantize.h"
+
+enum {
+    RUN = 32,
+    VECTOR = 16,
+    OCTET = 8,
+    LONGEST_SHORT_GROUP = 256,
+};
+
+/* The length of the groups if they are contiguous, short and in need of scales; otherwise 0. */
+static uint64_t short_group_length(const clqi_quantization *problem)
+{
+    const quantization_arguments shape = clqi_quantization_arguments(problem);
+    const bool is_contiguous = shape.group_count && shape.group_rows == 1 && shape.group_columns == shape.columns;
+    return is_contiguous && shape.columns <= LONGEST_SHORT_GROUP && !problem->has_given_scales ? shape.columns : 0;
+}
+
+static bool has_short_groups_of_runs(const void *parameters)
+{
+    const clqi_quantization *problem = parameters;
+    const uint64_t length = short_group_length(problem);
+    return length &&
+           (clqi_scale_format(problem) == CLQ_SCALE_FLOAT ? length : clqi_value_count(&problem->geometry)) % RUN == 0;
+}
+
+static bool has_short_groups_of_octets(const void *parameters)
+{
+    const uint64_t length = short_group_length(parameters);
+    return length >= 2 * OCTET && (length & (length - 1)) == 0;
+}
+
+static bool has_plain_float_scales(const clqi_quantization *problem)
+{
+    return clqi_scale_format(problem) == CLQ_SCALE_FLOAT && problem->rule != CLQ_RULE_SEARCH;
+}
+
+static bool has_wide_rectangles(const void *parameters)
+{
+    return has_plain_float_scales(parameters) && clqi_quantization_arguments(parameters).group_columns >= RUN;
+}
+
+static bool has_rectangles_of_octets(const void *parameters)
+{
+    const quantization_arguments shape = clqi_quantization_arguments(parameters);
+    return has_plain_float_scales(parameters) && clqi_has_rectangles_in_multiples_of(parameters, OCTET) &&
+           shape.group_rows * shape.group_columns <= UINT32_MAX;
+}
+
+static bool has_groups_down_vectors(const void *parameters)
+{
+    const clqi_quantization *problem = parameters;
+    const clqi_geometry *geometry = &problem->geometry;
+    return (has_plain_float_scales(problem) || clqi_scale_format(problem) == CLQ_SCALE_E8M0) &&
+           !problem->has_given_scales && geometry->group[0] == 1 && geometry->group[2] == 1 &&
+           geometry->extent[2] % VECTOR == 0 && (problem->element->bits != 4 || geometry->columns % 2 == 0);
+}
+
+static void plan_batches(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+{
+    (void)device;
+    const quantization_arguments shape = clqi_quantization_arguments(parameters);
+    const uint64_t groups_per_item = tunables[0] / shape.columns / VECTOR * VECTOR;
+    plan->launches[0] = (clqi_launch){"quantize", {clqi_divide_up(shape.rows, groups_per_item)}, {1}};
+}
+
+static void plan_rectangles(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                            clqi_plan *plan)
+{
+    (void)device;
+    const quantization_arguments shape = clqi_quantization_arguments(parameters);
+    const uint64_t groups_per_item = clqi_max(tunables[0] / (shape.group_rows * shape.group_columns), 1);
+    plan->launches[0] = (clqi_launch){"quantize", {clqi_divide_up(shape.group_count, groups_per_item)}, {1}};
+}
+
+static void plan_columns(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+{
+    (void)device;
+    const quantization_arguments shape = clqi_quantization_arguments(parameters);
+    plan->launches[0] = (clqi_launch){
+        "quantize", {clqi_divide_up(shape.extent[2], tunables[0]), shape.extent[0] * shape.groups_along[1]}, {1, 1}};
+}
+
+static void plan_octets(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+{
+    (void)device;
+    const clqi_quantization *problem = parameters;
+    plan->launches[0] = (clqi_launch){"quantize", {clqi_value_count(&problem->geometry) / OCTET}, {tunables[0]}};
+}
+
+static void plan_work_groups(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                             clqi_plan *plan)
+{
+    (void)device;
+    plan->launches[0] =
+        (clqi_launch){"quantize", {clqi_quantization_arguments(parameters).group_count * tunables[0]}, {tunables[0]}};
+}
+
+static void plan_portable(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+{
+    (void)tunables;
+    const clqi_quantization *problem = parameters;
+    plan->launches[0] =
+        (clqi_launch){"choose_scales", {clqi_group_count(&problem->geometry)}, {clqi_any_work_group(device)}};
+    plan->launches[1] = (clqi_launch){"encode_bytes", {clqi_code_bytes(problem)}, {clqi_any_work_group(device)}};
+}
+
+static const clqi_variant variants[] = {
+    {
+        .name = "quantize.batch_per_item",
+        .source = "quantize/batch_per_item.cl",
+        .prefers = CLQI_PREFERS_CPU,
+        .runs_on = clqi_runs_vector_kernels,
+        .accepts = has_short_groups_of_runs,
+        .plan = plan_batches,
+        .tunables = {{"VALUES_PER_ITEM", 1 << 17, {1 << 15, 1 << 17, 1 << 19}}},
+    },
+    {
+        .name = "quantize.rectangle_per_item",
+        .source = "quantize/rectangle_per_item.cl",
+        .prefers = CLQI_PREFERS_CPU,
+        .runs_on = clqi_runs_vector_kernels,
+        .accepts = has_wide_rectangles,
+        .plan = plan_rectangles,
+        .tunables = {{"VALUES_PER_ITEM", 1 << 19, {1 << 17, 1 << 19, 1 << 21}}},
+    },
+    {
+        .name = "quantize.columns_per_item",
+        .source = "quantize/columns_per_item.cl",
+        .prefers = CLQI_PREFERS_CPU,
+        .runs_on = clqi_runs_vector_kernels,
+        .accepts = has_groups_down_vectors,
+        .plan = plan_columns,
+        .tunables = {{"COLUMNS_PER_ITEM", 1024, {256, 1024, 2048}}},
+    },
+    {
+        .name = "quantize.octet_per_item",
+        .source = "quantize/octet_per_item.cl",
+        .prefers = CLQI_PREFERS_GPU,
+        .alignment = 16,
+        .runs_on = clqi_runs_large_work_groups,
+        .accepts = has_short_groups_of_octets,
+        .plan = plan_octets,
+        .tunables = {{"WORK_GROUP", 256, {64, 128, 256}}},
+    },
+    {
+        .name = "quantize.rectangle_per_work_group",
+        .source = "quantize/rectangle_per_work_group.cl",
+        .prefers = CLQI_PREFERS_GPU,
+        .alignment = 16,
+        .runs_on = clqi_runs_large_work_groups,
+        .accepts = has_rectangles_of_octets,
+        .plan = plan_work_groups,
+        .tunables = {{"WORK_GROUP", 128, {64, 128, 256}}},
+    },
+    {
+        .name = "quantize.portable",
+        .source = "quantize/portable.cl",
+        .plan = plan_portable,
+    },
+};
+
+static void describe_operands(const void *parameters, clqi_operand *operands)
+{
+    clqi_quantization_operands(parameters, operands);
+    operands[CLQI_NOT_FINITE] = (clqi_operand){"not_finite", CLQI_READ_WRITE, sizeof(uint32_t), sizeof(uint32_t)};
+}
+
+static bool reference(const void *parameters, void *const *data)
+{
+    const clqi_quantized_arrays arrays = clqi_arrays_of(data);
+    *(uint32_t *)data[CLQI_NOT_FINITE] |= !clqi_reference_quantize(parameters, data[CLQI_VALUES], &arrays);
+    return true;
+}
+
+/* Only MX defines a result for values that are not finite. */
+static bool agrees(const void *parameters, void *const *actual, void *const *expected, clqi_mismatch *mismatch)
+{
+    const bool is_refused = *(uint32_t *)actual[CLQI_NOT_FINITE] && *(uint32_t *)expected[CLQI_NOT_FINITE] &&
+                            clqi_scale_format(parameters) != CLQ_SCALE_E8M0;
+    return is_refused || clqi_outputs_agree(&clqi_quantize_operation, parameters, actual, expected, mismatch);
+}
+
+static void fill(const clqi_case *problem, void *const *data)
+{
+    const clqi_quantized_arrays arrays = clqi_arrays_of(data);
+    clqi_fill_values((const clqi_quantization *)problem->parameters, problem->pattern, problem->seed, data[CLQI_VALUES],
+                     &arrays);
+    *(uint32_t *)data[CLQI_NOT_FINITE] = 0;
+}
+
+const clqi_operation clqi_quantize_operation = {
+    .name = "quantize",
+    .variants = variants,
+    .variant_count = CLQI_COUNT(variants),
+    .operand_count = CLQI_NOT_FINITE + 1,
+    .operands = describe_operands,
+    .build_options = clqi_quantization_build_options,
+    .argument_bytes = sizeof(quantization_arguments),
+    .arguments = clqi_quantization_fill_arguments,
+    .reference = reference,
+    .agrees = agrees,
+    .sample_agrees = clqi_quantize_sample_agrees,
+    .program_case = clqi_quantize_program_case,
+    .hard_case = clqi_quantize_hard_case,
+    .bench_case = clqi_quantize_bench_case,
+    .requested_case = clqi_quantize_requested_case,
+    .fill = fill,
+    .cost = clqi_quantization_cost,
+};

@@ -1,0 +1,136 @@
+/* For CPUs: runs of 32 consecutive values in vectors, at any alignment. */
+#define LANES 16
+#include "common/floats.h"
+
+typedef short short32 __attribute__((ext_vector_type(32)));
+typedef ushort ushort32 __attribute__((ext_vector_type(32)));
+typedef uchar uchar32 __attribute__((ext_vector_type(32)));
+
+#define LOAD(type, address) (((__global const struct __attribute__((packed)) { type v; } *)(address))->v)
+#define STORE(type, address, value) (((__global struct __attribute__((packed)) { type v; } *)(address))->v = (value))
+#define REINTERPRET(x, type) __builtin_astype((x), type)
+#define RUN 32
+
+/* How far ahead of its reads a kernel asks for memory, in bytes. */
+#define PREFETCH_DISTANCE 4096
+
+#ifdef __x86_64__
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 3)
+/* Streaming stores are weakly ordered, so a work-item ends with this. */
+#define FINISH_STREAMING() __builtin_ia32_sfence()
+#define STORE_OR_STREAM(type, address, value, streams) \
+    ((streams) ? __builtin_nontemporal_store((value), (__global type *)(address)) : (void)STORE(type, address, value))
+#else
+#define PREFETCH(address)
+#define FINISH_STREAMING()
+#define STORE_OR_STREAM(type, address, value, streams) STORE(type, address, value)
+#endif
+
+INLINE void prefetch_run(__global const stored_float *run)
+{
+    PREFETCH(run);
+    if (FLOAT_TYPE == TYPE_F32)
+        PREFETCH(run + 16);
+}
+
+/* Sixteen values in order. */
+INLINE float16 load_floats(__global const stored_float *values)
+{
+#if FLOAT_TYPE == TYPE_F32
+    return LOAD(float16, values);
+#elif FLOAT_TYPE == TYPE_F16 && defined(__AVX512F__)
+    return __builtin_ia32_vcvtph2ps512_mask(LOAD(short16, values), (float16)0, 0xFFFF, 4);
+#elif FLOAT_TYPE == TYPE_F16 && defined(__F16C__)
+    return (float16)(__builtin_ia32_vcvtph2ps256(LOAD(short8, values)),
+                     __builtin_ia32_vcvtph2ps256(LOAD(short8, values + 8)));
+#else
+    return widen(CONVERT(LOAD(ushort16, values), uint16), FLOAT_TYPE);
+#endif
+}
+
+/* Maxima are taken on the stored bits, where magnitudes order as signed integers and 16-bit types fill 32 lanes. */
+#if FLOAT_TYPE == TYPE_F32
+typedef int16 keys;
+#define KEYS_PER_VECTOR 16
+#define KEY_SIGN INT_MIN
+#else
+typedef short32 keys;
+#define KEYS_PER_VECTOR 32
+#define KEY_SIGN (short)SHRT_MIN
+#endif
+
+typedef enum side {
+    EITHER_SIGN,
+    POSITIVE,
+    NEGATIVE,
+} side;
+
+/* Values of the other side become negative keys. */
+INLINE keys keys_of(keys stored, side wanted)
+{
+    return wanted == EITHER_SIGN ? stored & ~(keys)KEY_SIGN : wanted == NEGATIVE ? stored ^ KEY_SIGN : stored;
+}
+
+INLINE keys greater_keys(keys a, keys b)
+{
+    return GREATER(a, b);
+}
+
+/* `count` is a multiple of KEYS_PER_VECTOR. */
+INLINE keys greatest_keys(keys so_far, __global const stored_float *values, ulong count, side wanted)
+{
+    for (ulong i = 0; i < count; i += KEYS_PER_VECTOR)
+        so_far = greater_keys(so_far, keys_of(LOAD(keys, values + i), wanted));
+    return so_far;
+}
+
+#define FOLD(a, b, low, high)                                                                 \
+    greater_keys(REINTERPRET(__builtin_shufflevector(as_uint16(a), as_uint16(b), low), keys), \
+                 REINTERPRET(__builtin_shufflevector(as_uint16(a), as_uint16(b), high), keys))
+#define LIST(...) __VA_ARGS__
+
+/* Each fold halves the lanes that two vectors' maxima are spread over, and joins them in one. */
+INLINE keys fold_halves(keys a, keys b)
+{
+    return FOLD(a, b, LIST(0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23),
+                LIST(8, 9, 10, 11, 12, 13, 14, 15, 24, 25, 26, 27, 28, 29, 30, 31));
+}
+
+INLINE keys fold_quarters(keys a, keys b)
+{
+    return FOLD(a, b, LIST(0, 1, 2, 3, 8, 9, 10, 11, 16, 17, 18, 19, 24, 25, 26, 27),
+                LIST(4, 5, 6, 7, 12, 13, 14, 15, 20, 21, 22, 23, 28, 29, 30, 31));
+}
+
+/* Within each 128 bits. */
+INLINE keys fold_words(keys a, keys b)
+{
+    return FOLD(a, b, LIST(0, 2, 16, 18, 4, 6, 20, 22, 8, 10, 24, 26, 12, 14, 28, 30),
+                LIST(1, 3, 17, 19, 5, 7, 21, 23, 9, 11, 25, 27, 13, 15, 29, 31));
+}
+
+/* The f32 bits of the greatest key in each 32 bits. Keys are not negative. */
+INLINE uint16 magnitudes_of_keys(keys folded)
+{
+    const uint16 words = as_uint16(folded);
+    return FLOAT_TYPE == TYPE_F32 ? words : as_uint16(widen(greatest(words & 0xFFFFU, words >> 16), FLOAT_TYPE));
+}
+
+/* The greatest key, in every lane. */
+INLINE uint16 greatest_magnitude(keys spread)
+{
+    spread = fold_halves(spread, spread);
+    spread = fold_quarters(spread, spread);
+    spread = fold_words(spread, spread);
+    return magnitudes_of_keys(fold_words(spread, spread));
+}
+
+/* For any count. */
+INLINE keys greatest_keys_with_tail(keys so_far, __global const stored_float *values, ulong count, side wanted)
+{
+    const ulong whole = count / KEYS_PER_VECTOR * KEYS_PER_VECTOR;
+    so_far = greatest_keys(so_far, values, whole, wanted);
+    for (ulong i = whole; i < count; i++)
+        so_far = greater_keys(so_far, keys_of((keys)values[i], wanted));
+    return so_far;
+}

@@ -1,0 +1,59 @@
+/* Dequantization for CPUs: a work-item takes a long stretch of the output in order, 16 values at a time.
+ * Defined by: reference/quantize.c, bit for bit.
+ * Options:    VALUES_PER_ITEM.
+ * Assumes:    rectangles that are whole vectors wide. */
+#include "common/runs.h"
+#include "dequantize/contract.h"
+
+INLINE uint16 load_codes(__global const uchar *codes, ulong index)
+{
+#if CODES_PER_BYTE == 2
+    const ulong8 pairs = CONVERT(LOAD(uchar8, codes + index / 2), ulong8);
+    return as_uint16(pairs | pairs << 28) & CODE_MASK;
+#else
+    return CONVERT(LOAD(uchar16, codes + index), uint16) & CODE_MASK;
+#endif
+}
+
+INLINE void store_values(uint16 bits, __global stored_float *target, bool streams)
+{
+#if FLOAT_TYPE == TYPE_F32
+    STORE_OR_STREAM(uint16, target, bits, streams);
+#else
+    STORE_OR_STREAM(ushort16, target, CONVERT(bits, ushort16), streams);
+#endif
+}
+
+__kernel void dequantize(DEQUANTIZE_PARAMETERS)
+{
+    ulong index = get_global_id(0) * (ulong)VALUES_PER_ITEM;
+    const ulong end = LESSER(index + VALUES_PER_ITEM, problem.rows * problem.columns);
+    const bool streams = problem.streams_output && (size_t)output % 64 == 0;
+
+    /* A byte has few values, and working out each one's step once is much cheaper than doing so for each block. */
+    float steps[256];
+    for (uint first = 0; SCALE_FORMAT != SCALE_FLOAT && first < 256; first += LANES) {
+        const uint16 bytes = first + (uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+        vstore16(scale_from_stored(bytes, 0, &problem).step, 0, steps + first);
+    }
+
+    ulong row = index / problem.columns;
+    ulong across = index % problem.columns / problem.group_columns;
+    ulong down = row / problem.group_rows;
+    while (index < end) {
+        const ulong number = (down * problem.groups_across + across) * problem.scale_stride;
+        const ulong edge = row * problem.columns + LESSER((across + 1) * problem.group_columns, problem.columns);
+        group_scale scale = {0, 0, 0, 0};
+        if (SCALE_FORMAT == SCALE_FLOAT)
+            scale = load_scale(scales, zero_points, number, &problem);
+        else
+            scale.step = steps[load_scale_bits(scales, number, &problem)];
+        for (; index < LESSER(edge, end); index += LANES)
+            store_values(decode(load_codes(codes, index), scale, &problem), output + index, streams);
+        if (++across == problem.groups_across) {
+            across = 0;
+            down += ++row == (down + 1) * problem.group_rows;
+        }
+    }
+    FINISH_STREAMING();
+}

@@ -1,0 +1,25 @@
+/* For GPUs: encodes eight values, and writes their codes with one store. */
+#include "common/octets.h"
+#include "quantize/contract.h"
+
+INLINE value_range range_of_octet(const float *values)
+{
+    value_range range = {0, 0};
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        range = merge_ranges(range, range_of(values[i]));
+    return range;
+}
+
+INLINE void encode_octet(const float *values, group_scale scale, __global uchar *codes, ulong index,
+                         const quantization_arguments *problem)
+{
+    ulong packed = 0;
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        packed |= (ulong)encode(values[i], scale, problem) << i * (8 / CODES_PER_BYTE);
+    if (CODES_PER_BYTE == 2)
+        ((__global uint *)codes)[index / 8] = (uint)packed;
+    else
+        ((__global ulong *)codes)[index / 8] = packed;
+}

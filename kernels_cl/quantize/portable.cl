@@ -1,0 +1,51 @@
+/* Quantization of any shape and grouping: a work-item for each scale, then one for each byte of codes.
+ * Defined by: reference/quantize.c, bit for bit. */
+#define SEARCH_SUM ulong
+#include "common/groups.h"
+#include "quantize/contract.h"
+
+__kernel void choose_scales(QUANTIZE_PARAMETERS)
+{
+    const ulong number = get_global_id(0);
+    if (number >= problem.groups_along[0] * problem.groups_along[1] * problem.groups_along[2])
+        return;
+    const box group = box_of_group(number, &problem);
+    value_range range = {0, 0};
+    FOR_EACH_INDEX(index, group, problem)
+    range = merge_ranges(range, range_of(widen(input[index], FLOAT_TYPE)));
+    flag_if_not_finite(largest_of(range), not_finite);
+    if (problem.has_given_scales)
+        return;
+
+    group_scale scale = plain_scale(range, &problem);
+#if SEARCH
+    ulong sums[SEARCH_TERMS];
+    for (int term = 0; term < SEARCH_TERMS; term++) {
+        const group_scale candidate = search_candidate(scale, term, &problem);
+        ulong sum = 0;
+        FOR_EACH_INDEX(index, group, problem)
+        sum += search_term(widen(input[index], FLOAT_TYPE), candidate, range, term);
+        /* A constant index keeps the sums in registers. */
+#pragma unroll
+        for (int slot = 0; slot < SEARCH_TERMS; slot++)
+            sums[slot] = slot >= term ? sum : sums[slot];
+    }
+    scale = search_end(scale, range, sums, group.extent[0] * group.extent[1] * group.extent[2], &problem);
+#endif
+    store_scale(scales, zero_points, number, scale.stored, scale.zero_point, &problem);
+}
+
+__kernel void encode_bytes(QUANTIZE_PARAMETERS)
+{
+    const ulong row_bytes = (problem.code_columns + CODES_PER_BYTE - 1) / CODES_PER_BYTE;
+    const ulong column = get_global_id(0) % row_bytes * CODES_PER_BYTE;
+    const ulong index = get_global_id(0) / row_bytes * problem.code_columns + column;
+    if (index >= problem.extent[0] * problem.extent[1] * problem.extent[2])
+        return;
+    uint byte = 0;
+    for (uint i = 0; i < CODES_PER_BYTE && column + i < problem.code_columns; i++) {
+        const group_scale scale = load_scale(scales, zero_points, group_of_index(index + i, &problem), &problem);
+        byte |= encode(widen(input[index + i], FLOAT_TYPE), scale, &problem) << 4 * i;
+    }
+    codes[get_global_id(0)] = (uchar)byte;
+}

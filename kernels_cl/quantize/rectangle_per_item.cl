@@ -1,0 +1,67 @@
+/* Quantization of long groups for CPUs: a work-item reads each row or square block twice, and asks for the next one
+ * while it encodes this one from cache.
+ * Defined by: reference/quantize.c, bit for bit.
+ * Options:    VALUES_PER_ITEM.
+ * Assumes:    float scales; rectangles whose rows of codes start on a byte. */
+#include "quantize/encode_run.h"
+
+#include "common/groups.h"
+
+INLINE uint16 rectangle_maximum(__global const stored_float *input, rectangle group, ulong stride, side wanted)
+{
+    keys so_far = 0;
+    for (ulong row = 0; row < group.rows; row++)
+        so_far = greatest_keys_with_tail(so_far, input + group.first + row * stride, group.columns, wanted);
+    return greatest_magnitude(so_far);
+}
+
+INLINE void encode_row(__global const stored_float *values, ulong count, ulong ahead, group_scale scale,
+                       __global uchar *codes, const quantization_arguments *problem)
+{
+    const bool streams = problem->streams_output && (size_t)codes % 64 == 0;
+    ulong at = 0;
+    for (; at + RUN <= count; at += RUN) {
+        prefetch_run(values + at + ahead);
+        store_run(encode_run(values + at, scale, scale, problem), codes + at / CODES_PER_BYTE, streams);
+    }
+    for (; at < count; at += CODES_PER_BYTE) {
+        const bool has_pair = CODES_PER_BYTE == 2 && at + 1 < count;
+        uint16 stored = values[at];
+        stored.s1 = values[at + has_pair];
+        const uint16 pair = encode(widen(stored, FLOAT_TYPE), scale, problem);
+        codes[at / CODES_PER_BYTE] = (uchar)(pair.s0 | (has_pair ? pair.s1 << 4 : 0));
+    }
+}
+
+__kernel void quantize(QUANTIZE_PARAMETERS)
+{
+    const ulong groups_per_item = GREATER(VALUES_PER_ITEM / (problem.group_rows * problem.group_columns), 1UL);
+    const ulong end = LESSER(problem.group_count, (get_global_id(0) + 1) * groups_per_item);
+    const ulong row_bytes = (problem.columns + CODES_PER_BYTE - 1) / CODES_PER_BYTE;
+    const ulong ahead = problem.group_rows > 1
+                            ? problem.group_columns
+                            : GREATER(problem.group_columns, PREFETCH_DISTANCE / sizeof(stored_float));
+
+    for (ulong number = get_global_id(0) * groups_per_item; number < end; number++) {
+        const rectangle group = rectangle_of_group(number, &problem);
+        value_range range = {
+            0, rectangle_maximum(input, group, problem.columns, HAS_ZERO_POINTS ? POSITIVE : EITHER_SIGN)};
+        if (HAS_ZERO_POINTS)
+            range.negative = rectangle_maximum(input, group, problem.columns, NEGATIVE);
+        flag_if_not_finite(largest_of(range).s0, not_finite);
+
+        group_scale scale;
+        if (problem.has_given_scales) {
+            scale = load_scale(scales, zero_points, number * problem.scale_stride, &problem);
+        } else {
+            scale = plain_scale(range, &problem);
+            store_scale(scales, zero_points, number, scale.stored.s0, scale.zero_point.s0, &problem);
+        }
+        __global uchar *group_codes =
+            codes + group.first / problem.columns * row_bytes + group.first % problem.columns / CODES_PER_BYTE;
+        for (ulong row = 0; row < group.rows; row++)
+            encode_row(input + group.first + row * problem.columns, group.columns, ahead, scale,
+                       group_codes + row * row_bytes, &problem);
+    }
+    FINISH_STREAMING();
+}

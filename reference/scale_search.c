@@ -1,0 +1,86 @@
+#include "reference/scale_search.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "reference/floats.h"
+#include "reference/minifloat.h"
+
+__extension__ typedef __int128 wide_integer;
+
+/* MX is decided exactly. In units of the `floor` scale, where its elements are a and the next scale's are b,
+ * (x - a)^2 - (x - b)^2 = (b - a)(2x - a - b), which is exact in a double and a multiple of 2^-64. */
+static clqi_scale search_mx(const clqi_quantization *problem, const void *values, const clqi_group *group,
+                            clqi_scale floor)
+{
+    const clqi_scale next = clqi_scale_from_byte(problem, floor.byte + 1);
+    wide_integer gain = 0;
+    for (uint64_t member = 0; member < group->count; member++) {
+        const float value = clqi_load_float(values, problem->dtype, clqi_member_index(group, member));
+        const double a = clqi_minifloat_decode(problem->element, clqi_encode(problem, &floor, value));
+        const double b = 2.0 * clqi_minifloat_decode(problem->element, clqi_encode(problem, &next, value));
+        gain += (wide_integer)((b - a) * (2.0 * value / floor.step - a - b) * 0x1p64);
+    }
+    return gain > 0 ? next : floor;
+}
+
+/* The power of two that brings the largest magnitude to between 2^11 and 2^12, so that a squared error is below 2^24.
+ */
+static float error_unit(uint32_t largest)
+{
+    const int32_t exponent = 11 - ((int32_t)(largest >> 23) - 127);
+    return ldexpf(1, exponent < 127 ? exponent : 127);
+}
+
+static uint64_t squared_error(const clqi_quantization *problem, const void *values, const clqi_group *group,
+                              const clqi_scale *scale, float unit)
+{
+    uint64_t sum = 0;
+    for (uint64_t member = 0; member < group->count; member++) {
+        const float value = clqi_load_float(values, problem->dtype, clqi_member_index(group, member));
+        const float error = (value - clqi_decode(problem, scale, clqi_encode(problem, scale, value), FLT_MAX)) * unit;
+        sum += (uint64_t)(error * error);
+    }
+    return sum;
+}
+
+/* From the largest scale to the smallest. Returns false past the last. */
+static bool candidate_at(const clqi_quantization *problem, const clqi_scale *plain, int32_t index,
+                         clqi_scale *candidate)
+{
+    if (clqi_scale_format(problem) == CLQ_SCALE_E4M3) {
+        int32_t byte = plain->byte + CLQI_NVFP4_CODES_ABOVE - index;
+        byte = byte < CLQI_NVFP4_LEAST_SCALE ? CLQI_NVFP4_LEAST_SCALE : byte;
+        byte = byte > CLQI_NVFP4_GREATEST_SCALE ? CLQI_NVFP4_GREATEST_SCALE : byte;
+        *candidate = clqi_scale_from_byte(problem, (uint8_t)byte);
+        return index <= CLQI_NVFP4_CODES_ABOVE + CLQI_NVFP4_CODES_BELOW;
+    }
+    const float factor = (float)(CLQI_SHRINK_DENOMINATOR - index) / CLQI_SHRINK_DENOMINATOR;
+    *candidate = *plain;
+    candidate->step = clqi_storable_scale(plain->step * factor, problem->scale_dtype);
+    return index < CLQI_SHRINK_CANDIDATES;
+}
+
+clqi_scale clqi_search_scale(const clqi_quantization *problem, const void *values, const clqi_group *group,
+                             clqi_range range)
+{
+    const clqi_scale plain = clqi_plain_scale(problem, range);
+    if (clqi_scale_format(problem) == CLQ_SCALE_E8M0)
+        return search_mx(problem, values, group, plain);
+
+    /* A candidate must win by more than rounding can explain, so its true error is never above the plain scale's. */
+    const float unit = error_unit(clqi_largest_magnitude(range));
+    const uint64_t plain_error = squared_error(problem, values, group, &plain, unit);
+    const uint64_t margin = group->count + (plain_error >> 20);
+    uint64_t least_error = plain_error > margin ? plain_error - margin : 0;
+    clqi_scale best = plain;
+    clqi_scale candidate;
+    for (int32_t index = 0; candidate_at(problem, &plain, index, &candidate); index++) {
+        const uint64_t error = squared_error(problem, values, group, &candidate, unit);
+        if (error < least_error) {
+            least_error = error;
+            best = candidate;
+        }
+    }
+    return best;
+}
