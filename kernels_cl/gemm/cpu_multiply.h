@@ -1,0 +1,110 @@
+/* The register tile: up to six rows of patches times one panel of weights. */
+#include "gemm/cpu_patches.h"
+
+#define TILE_ROWS 6
+#define TILE_VECTORS (VECTOR_BYTES / 16)
+#define PANEL_COLUMNS (TILE_VECTORS * LANES)
+#define PANEL_WORD_BYTES (PANEL_COLUMNS * WORD_VALUES)
+
+typedef int unaligned_word __attribute__((aligned(1), may_alias));
+
+/* Weights stay bytes in memory even without VNNI: a GEMM of few rows is bound by reading them. */
+INLINE vector load_weights(const uchar *word, int index)
+{
+#if VNNI
+    return ((const vector *)word)[index];
+#else
+    typedef char narrow __attribute__((ext_vector_type(2 * LANES)));
+    typedef short wide __attribute__((ext_vector_type(2 * LANES)));
+    return __builtin_astype(__builtin_convertvector(((const narrow *)word)[index], wide), vector);
+#endif
+}
+
+INLINE vector dot_words(vector sums, vector values, vector weights)
+{
+#if VNNI
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(values), "v"(weights));
+    return sums;
+#else
+    return dot_shorts(sums, values, weights);
+#endif
+}
+
+typedef struct panel {
+    const uchar *weights;
+    const vector *offsets;
+    int words;
+    int vectors;        /* that hold real columns */
+    const uchar *ahead; /* the next panel, which each tile fetches a part of */
+} panel;
+
+/* `rows` and `vectors` are constants, so the sums stay in registers. */
+INLINE void multiply_tile(const uchar *first_row, const patches *block, const panel *p, vector *result, const int rows,
+                          const int vectors)
+{
+    vector sums[TILE_ROWS][TILE_VECTORS];
+    const uchar *starts[TILE_ROWS];
+#pragma unroll
+    for (int r = 0; r < rows; r++) {
+        starts[r] = first_row + r * block->row_step;
+#pragma unroll
+        for (int v = 0; v < vectors; v++)
+            sums[r][v] = p->offsets[v];
+    }
+    const long word_step = block->word_step;
+    const uchar *word = p->weights;
+    const uchar *end = word + p->words * (long)PANEL_WORD_BYTES;
+    const uchar *ahead = p->ahead;
+    long at = 0;
+#pragma nounroll
+    do {
+        vector weights[TILE_VECTORS];
+#pragma unroll
+        for (int v = 0; v < vectors; v++)
+            weights[v] = load_weights(word, v);
+        if (rows == TILE_ROWS)
+            __builtin_prefetch(ahead, 0, 2);
+#pragma unroll
+        for (int r = 0; r < rows; r++) {
+            const vector values = *(const unaligned_word *)(starts[r] + at);
+#pragma unroll
+            for (int v = 0; v < vectors; v++)
+                sums[r][v] = dot_words(sums[r][v], values, weights[v]);
+        }
+        at += word_step;
+        ahead += PANEL_WORD_BYTES / 8;
+        word += PANEL_WORD_BYTES;
+    } while (word != end);
+#pragma unroll
+    for (int r = 0; r < rows; r++)
+#pragma unroll
+        for (int v = 0; v < vectors; v++)
+            result[r * TILE_VECTORS + v] = sums[r][v];
+}
+
+/* Writes rows of PANEL_COLUMNS sums, of which only the real columns are sure to be set. */
+static __attribute__((noinline)) void multiply_rows(const patches *restrict block, int first_row, int rows,
+                                                    panel *restrict p, const uchar *last_ahead, vector *restrict result)
+{
+    while (rows > 0) {
+        const uchar *first = block->first + first_row * block->row_step;
+        const int taken = rows >= TILE_ROWS ? TILE_ROWS : rows >= 4 ? 4 : min(rows, 2);
+        if (taken == TILE_ROWS && p->vectors == 1)
+            multiply_tile(first, block, p, result, TILE_ROWS, 1);
+        else if (taken == TILE_ROWS && p->vectors == 2 && TILE_VECTORS > 2)
+            multiply_tile(first, block, p, result, TILE_ROWS, 2);
+        else if (taken == TILE_ROWS)
+            multiply_tile(first, block, p, result, TILE_ROWS, TILE_VECTORS);
+        else if (taken == 4)
+            multiply_tile(first, block, p, result, 4, TILE_VECTORS);
+        else if (taken == 2)
+            multiply_tile(first, block, p, result, 2, TILE_VECTORS);
+        else
+            multiply_tile(first, block, p, result, 1, TILE_VECTORS);
+        if (p->ahead < last_ahead)
+            p->ahead += p->words * (long)(PANEL_WORD_BYTES / 8);
+        first_row += taken;
+        rows -= taken;
+        result += taken * TILE_VECTORS;
+    }
+}
