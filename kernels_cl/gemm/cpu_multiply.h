@@ -38,17 +38,18 @@ typedef struct panel {
     const uchar *ahead; /* the next panel, which each tile fetches a part of */
 } panel;
 
+/* The compiler unrolls before it inlines, so a loop needs a bound that is constant even then. */
+#define foreach(index, count, most) _Pragma("unroll") for (int index = 0; index < (most); index++) if (index < (count))
+
 /* `rows` and `vectors` are constants, so the sums stay in registers. */
 INLINE void multiply_tile(const uchar *first_row, const patches *block, const panel *p, vector *result, const int rows,
                           const int vectors)
 {
     vector sums[TILE_ROWS][TILE_VECTORS];
     const uchar *starts[TILE_ROWS];
-#pragma unroll
-    for (int r = 0; r < rows; r++) {
+    foreach (r, rows, TILE_ROWS) {
         starts[r] = first_row + r * block->row_step;
-#pragma unroll
-        for (int v = 0; v < vectors; v++)
+        foreach (v, vectors, TILE_VECTORS)
             sums[r][v] = p->offsets[v];
     }
     const long word_step = block->word_step;
@@ -59,26 +60,21 @@ INLINE void multiply_tile(const uchar *first_row, const patches *block, const pa
 #pragma nounroll
     do {
         vector weights[TILE_VECTORS];
-#pragma unroll
-        for (int v = 0; v < vectors; v++)
+        foreach (v, vectors, TILE_VECTORS)
             weights[v] = load_weights(word, v);
         if (rows == TILE_ROWS)
             __builtin_prefetch(ahead, 0, 2);
-#pragma unroll
-        for (int r = 0; r < rows; r++) {
+        foreach (r, rows, TILE_ROWS) {
             const vector values = *(const unaligned_word *)(starts[r] + at);
-#pragma unroll
-            for (int v = 0; v < vectors; v++)
+            foreach (v, vectors, TILE_VECTORS)
                 sums[r][v] = dot_words(sums[r][v], values, weights[v]);
         }
         at += word_step;
         ahead += PANEL_WORD_BYTES / 8;
         word += PANEL_WORD_BYTES;
     } while (word != end);
-#pragma unroll
-    for (int r = 0; r < rows; r++)
-#pragma unroll
-        for (int v = 0; v < vectors; v++)
+    foreach (r, rows, TILE_ROWS)
+        foreach (v, vectors, TILE_VECTORS)
             result[r * TILE_VECTORS + v] = sums[r][v];
 }
 
