@@ -1,4 +1,4 @@
-# Script: flattens each KERNELS/**/*.cl into FLAT, and writes them all as a C table to OUTPUT.
+# Script: flattens each KERNELS/**/*.cl into FLAT, and writes them and the headers as a C table to OUTPUT.
 cmake_minimum_required(VERSION 3.20)
 
 # Replaces each #include "path" by that file, once per program, with #line so that compiler messages stay true.
@@ -28,14 +28,18 @@ function(flatten name result)
 endfunction()
 
 file(REMOVE_RECURSE ${FLAT})
-file(GLOB_RECURSE names RELATIVE ${KERNELS} ${KERNELS}/*.cl)
+file(GLOB_RECURSE names RELATIVE ${KERNELS} ${KERNELS}/*.cl ${KERNELS}/*.h)
 set(arrays "")
 set(rows "")
 foreach(name ${names})
-  set_property(GLOBAL PROPERTY included "")
-  flatten(${name} source)
-  file(WRITE ${FLAT}/${name} "${source}")
-  file(READ ${FLAT}/${name} hex HEX)
+  if(name MATCHES "\\.cl$")
+    set_property(GLOBAL PROPERTY included "")
+    flatten(${name} source)
+    file(WRITE ${FLAT}/${name} "${source}")
+    file(READ ${FLAT}/${name} hex HEX)
+  else()
+    file(READ ${KERNELS}/${name} hex HEX)
+  endif()
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
   string(MAKE_C_IDENTIFIER ${name} identifier)
   string(APPEND arrays "static const unsigned char ${identifier}[] = {${bytes}0};\n")

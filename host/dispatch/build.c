@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "dispatch/harness.h"
+#include "dispatch/tuning.h"
 
 enum {
     /* A build that ran out of memory is tried afresh by the next call, but not for ever: drivers also say that of a
@@ -12,10 +13,44 @@ enum {
     MAX_SHORTAGES = 3,
 };
 
+bool clqi_variant_runs(const clq_context *context, const clqi_variant *variant)
+{
+    return !variant->runs_on || variant->runs_on(clqi_device_traits(context->device));
+}
+
+bool clqi_variant_suits(const clq_context *context, const clqi_variant *variant)
+{
+    return variant->prefers == CLQI_PREFERS_ANY ||
+           (variant->prefers == CLQI_PREFERS_CPU) == (context->info.kind == CLQ_DEVICE_CPU);
+}
+
+bool clqi_variant_is_forced(const clq_context *context, const clqi_variant *variant)
+{
+    const char *list = context->forced_variants.chars;
+    const size_t length = strlen(variant->name);
+    for (const char *found = strstr(list, variant->name); found; found = strstr(found + 1, variant->name))
+        if ((found == list || found[-1] == ',') && (found[length] == '\0' || found[length] == ','))
+            return true;
+    return false;
+}
+
 bool clqi_variant_applies(const clq_context *context, const clqi_variant *variant, const void *parameters)
 {
-    return (!variant->runs_on || variant->runs_on(clqi_device_traits(context->device))) &&
-           (!variant->accepts || variant->accepts(parameters));
+    return clqi_variant_runs(context, variant) && (!variant->accepts || variant->accepts(parameters));
+}
+
+const clqi_variant *clqi_variant_next(const clq_context *context, const clqi_operation *operation,
+                                      const void *parameters, size_t *turn)
+{
+    while (*turn < 2 * operation->variant_count) {
+        const bool is_first_round = *turn < operation->variant_count;
+        const clqi_variant *variant = &operation->variants[is_first_round ? *turn : *turn - operation->variant_count];
+        ++*turn;
+        if (clqi_variant_suits(context, variant) == is_first_round &&
+            clqi_variant_applies(context, variant, parameters))
+            return variant;
+    }
+    return NULL;
 }
 
 static uint32_t tunable_value(const clqi_variant *variant, const uint32_t *tunables, size_t index)
@@ -82,11 +117,29 @@ clq_status clqi_build_get(clq_context *context, const clqi_operation *operation,
     return build ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
 }
 
-void clqi_builds_release(clq_context *context)
+clq_status clqi_build_get_tuned(clq_context *context, const clqi_operation *operation, const clqi_variant *variant,
+                                const void *parameters, clqi_build **build, clq_error *error)
 {
-    while (context->builds) {
-        clqi_build *build = context->builds;
-        context->builds = build->next;
+    uint32_t tunables[CLQI_MAX_TUNABLES];
+    if (clqi_tuning_get(context, variant, tunables)) {
+        CLQI_TRY(clqi_build_get(context, operation, variant, parameters, tunables, build, error));
+        if ((*build)->failure.status == CLQ_OK)
+            return CLQ_OK;
+        if (!atomic_exchange(&(*build)->is_reported, true))
+            clqi_warn(&context->notifier, "%s; trying it without its tuned values", (*build)->failure.message);
+    }
+    return clqi_build_get(context, operation, variant, parameters, NULL, build, error);
+}
+
+void clqi_builds_release(clq_context *context, const clqi_variant *variant)
+{
+    for (clqi_build **link = &context->builds; *link;) {
+        clqi_build *build = *link;
+        if (variant && build->variant != variant) {
+            link = &build->next;
+            continue;
+        }
+        *link = build->next;
         clqi_program_release(build->program);
         free(build);
     }

@@ -16,18 +16,35 @@ struct clqi_build {
     atomic_bool is_reported;
 };
 
+bool clqi_variant_runs(const clq_context *context, const clqi_variant *variant);
+
+/* Whether it is made for the context's kind of device. */
+bool clqi_variant_suits(const clq_context *context, const clqi_variant *variant);
+
+bool clqi_variant_is_forced(const clq_context *context, const clqi_variant *variant);
+
 /* Whether the variant can compute this problem on the context's device. */
 bool clqi_variant_applies(const clq_context *context, const clqi_variant *variant, const void *parameters);
+
+/* The variants that apply, in the order that dispatch tries them: those that suit the device, then the rest. `turn`
+ * starts at 0. NULL past the last. */
+const clqi_variant *clqi_variant_next(const clq_context *context, const clqi_operation *operation,
+                                      const void *parameters, size_t *turn);
 
 /* The -D options of a variant's program. NULL `tunables` means the initial values. */
 void clqi_build_options(const clqi_operation *operation, const clqi_variant *variant, const void *parameters,
                         const uint32_t *tunables, clqi_text *options);
 
 /* Finds or builds the program, and runs the operation's hard cases on a new one. One that does not compile or that
- * fails them is still returned, with its `failure` set. `variant` must outlive the context. */
+ * fails them is still returned, with its `failure` set. `variant` must outlive it. */
 clq_status clqi_build_get(clq_context *context, const clqi_operation *operation, const clqi_variant *variant,
                           const void *parameters, const uint32_t *tunables, clqi_build **build, clq_error *error);
 
-void clqi_builds_release(clq_context *context);
+/* The same with the tuned values, unless they fail where the initial ones may not. */
+clq_status clqi_build_get_tuned(clq_context *context, const clqi_operation *operation, const clqi_variant *variant,
+                                const void *parameters, clqi_build **build, clq_error *error);
+
+/* Those of one variant, or with NULL all. */
+void clqi_builds_release(clq_context *context, const clqi_variant *variant);
 
 #endif

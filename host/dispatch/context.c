@@ -7,6 +7,7 @@
 #include "base/size.h"
 #include "clquant/opencl.h"
 #include "dispatch/build.h"
+#include "dispatch/tuning.h"
 
 static const clq_device_info reference_info = {
     .kind = CLQ_DEVICE_REFERENCE,
@@ -91,8 +92,10 @@ clq_status clqi_context_open(const clq_context_options *options, void *opencl_qu
         clq_context_destroy(context);
         return status;
     }
-    for (clq_context *each = context; each && each->device; each = each->next_device)
+    for (clq_context *each = context; each && each->device; each = each->next_device) {
         each->info = clqi_device_traits(each->device)->info;
+        clqi_tuning_load(each);
+    }
     *opened = context;
     return CLQ_OK;
 }
@@ -137,7 +140,8 @@ void clq_context_destroy(clq_context *context)
             report_to_parent(context);
         for (size_t i = 0; i < CLQI_COUNT(context->staging); i++)
             clqi_memory_release(context->staging[i]);
-        clqi_builds_release(context);
+        clqi_builds_release(context, NULL);
+        json_decref(context->tuning);
         clqi_device_close(context->device);
         free(context);
         context = next;

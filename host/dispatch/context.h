@@ -7,20 +7,17 @@
 #include "base/notify.h"
 #include "dispatch/dispatch.h"
 
-enum {
-    CLQI_MAX_OPERATIONS = 32,
-};
-
 struct clq_context {
     clqi_device *device; /* NULL on the reference */
     clq_device_info info;
     clq_verify verify;
     clqi_notifier notifier;
     clqi_text forced_variants;
-    /* Holds the builds: itself, or for a sibling the context whose device it shares. */
+    /* Holds the builds and the tuned values: itself, or for a sibling the context whose device it shares. */
     clq_context *owner;
     pthread_mutex_t builds_lock;
     clqi_build *builds;
+    struct json_t *tuning;
     clq_context *next_device; /* the rest of "all" or of a list, which it owns */
     clq_context *parent;      /* of a sibling */
     clqi_text held_warnings;  /* of a sibling, a line each */

@@ -1,69 +1,51 @@
 #include "dispatch/dispatch.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "dispatch/execute.h"
 #include "dispatch/verify.h"
 
-static bool is_listed(const char *list, const char *name)
-{
-    const size_t length = strlen(name);
-    for (const char *found = strstr(list, name); found; found = strstr(found + 1, name))
-        if ((found == list || found[-1] == ',') && (found[length] == '\0' || found[length] == ','))
-            return true;
-    return false;
-}
-
 static clq_status use_forced(clqi_prepared *prepared, const clqi_variant *variant, clq_error *error)
 {
     clq_context *context = prepared->context;
-    if (variant->runs_on && !variant->runs_on(clqi_device_traits(context->device)))
+    if (!clqi_variant_runs(context, variant))
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "the variant %s cannot run on %s", variant->name, context->info.name);
     if (!clqi_variant_applies(context, variant, prepared->parameters))
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "the variant %s does not take this shape with these options",
                          variant->name);
     clqi_build *build;
-    CLQI_TRY(clqi_build_get(context, prepared->operation, variant, prepared->parameters, NULL, &build, error));
+    CLQI_TRY(clqi_build_get_tuned(context, prepared->operation, variant, prepared->parameters, &build, error));
     if (build->failure.status != CLQ_OK)
         return CLQI_FAIL(error, build->failure.status, "%s", build->failure.message);
     prepared->build = build;
     return CLQ_OK;
 }
 
-static bool suits(const clqi_variant *variant, clq_device_kind kind)
-{
-    return variant->prefers == CLQI_PREFERS_ANY || (variant->prefers == CLQI_PREFERS_CPU) == (kind == CLQ_DEVICE_CPU);
-}
-
-/* Takes the first variant that applies and passes its self-check: those made for this kind of device, then the rest. */
+/* Takes the first variant that applies and passes its self-check. */
 static clq_status choose(clqi_prepared *prepared, clq_error *error)
 {
     clq_context *context = prepared->context;
     const clqi_operation *operation = prepared->operation;
     for (size_t i = 0; i < operation->variant_count; i++)
-        if (is_listed(context->forced_variants.chars, operation->variants[i].name))
+        if (clqi_variant_is_forced(context, &operation->variants[i]))
             return use_forced(prepared, &operation->variants[i], error);
 
-    clq_error last = {CLQ_UNSUPPORTED, "none takes this problem"};
-    for (size_t turn = 0; turn < 2 * operation->variant_count; turn++) {
-        const bool is_first_round = turn < operation->variant_count;
-        const clqi_variant *variant = &operation->variants[is_first_round ? turn : turn - operation->variant_count];
-        if (suits(variant, context->info.kind) != is_first_round ||
-            !clqi_variant_applies(context, variant, prepared->parameters))
-            continue;
+    static const clq_error none = {CLQ_UNSUPPORTED, "none takes this problem"};
+    const clq_error *last = &none;
+    const clqi_variant *variant;
+    for (size_t turn = 0; (variant = clqi_variant_next(context, operation, prepared->parameters, &turn));) {
         clqi_build *build;
-        CLQI_TRY(clqi_build_get(context, operation, variant, prepared->parameters, NULL, &build, error));
+        CLQI_TRY(clqi_build_get_tuned(context, operation, variant, prepared->parameters, &build, error));
         if (build->failure.status == CLQ_OK) {
             prepared->build = build;
             return CLQ_OK;
         }
         if (!atomic_exchange(&build->is_reported, true))
             clqi_warn(&context->notifier, "%s; trying the next variant", build->failure.message);
-        last = build->failure;
+        last = &build->failure;
     }
-    return CLQI_FAIL(error, last.status, "no variant of %s works on %s (the device 'reference' needs none): %s",
-                     operation->name, context->info.name, last.message);
+    return CLQI_FAIL(error, last->status, "no variant of %s works on %s (the device 'reference' needs none): %s",
+                     operation->name, context->info.name, last->message);
 }
 
 clq_status clqi_prepare(clq_context *context, const clqi_operation *operation, const void *parameters,

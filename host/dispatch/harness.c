@@ -43,10 +43,15 @@ static clq_status upload(clq_context *context, guarded *array, clqi_data *data, 
 {
     if (context->info.shares_host_memory || array->operand.bytes == 0)
         return CLQ_OK;
-    CLQI_TRY(clqi_memory_create(context->device, whole_bytes(array), &array->whole, error));
-    CLQI_TRY(clqi_memory_write(array->whole, 0, array->host, whole_bytes(array), error));
     array->inner = (clq_buffer){.context = context, .bytes = array->operand.bytes};
     *data = (clqi_data){.buffer = &array->inner};
+    /* An input has no guards there, so that a simulator sees a read past its end. */
+    if (array->operand.access == CLQI_READ) {
+        CLQI_TRY(clqi_memory_create(context->device, array->operand.bytes, &array->inner.memory, error));
+        return clqi_memory_write(array->inner.memory, 0, array->host + GUARD_BYTES, array->operand.bytes, error);
+    }
+    CLQI_TRY(clqi_memory_create(context->device, whole_bytes(array), &array->whole, error));
+    CLQI_TRY(clqi_memory_write(array->whole, 0, array->host, whole_bytes(array), error));
     return clqi_memory_slice(array->whole, GUARD_BYTES, array->operand.bytes, &array->inner.memory, error);
 }
 
@@ -54,6 +59,8 @@ static clq_status download_and_check_guards(const guarded *array, clq_error *err
 {
     if (array->whole)
         CLQI_TRY(clqi_memory_read(array->whole, 0, array->host, whole_bytes(array), error));
+    else if (array->inner.memory)
+        CLQI_TRY(clqi_memory_read(array->inner.memory, 0, array->host + GUARD_BYTES, array->operand.bytes, error));
     const unsigned char *after = array->host + GUARD_BYTES + array->operand.bytes;
     for (size_t i = 0; i < GUARD_BYTES; i++)
         if (array->host[i] != POISON || after[i] != POISON)

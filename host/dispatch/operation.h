@@ -9,6 +9,7 @@
 #include "runtime/runtime.h"
 
 enum {
+    CLQI_MAX_OPERATIONS = 32,
     CLQI_MAX_OPERANDS = 8,
     CLQI_MAX_TUNABLES = 3,
     CLQI_MAX_PARAMETER_BYTES = 512,

@@ -98,16 +98,36 @@ clq_status clqi_compare_results(const clqi_operation *operation, const void *par
     return agrees ? CLQ_OK : report(&mismatch, error);
 }
 
-static clq_status execute_and_sample(const clqi_prepared *prepared, clqi_sampler *sampler, clq_error *error)
+static clq_status check_sample(const clqi_prepared *prepared, clqi_sampler *sampler, clq_error *error)
 {
-    CLQI_TRY(clqi_execute(prepared, sampler->data, NULL, error));
-    sampler->is_queue_idle = true;
     clqi_mismatch mismatch = {.operand = "result"};
+    sampler->is_queue_idle = true;
     const fenv_t mode = clqi_float_mode_reset();
     const bool agrees = prepared->operation->sample_agrees(prepared->parameters, sampler, &mismatch);
     clqi_float_mode_restore(&mode);
     CLQI_TRY(sampler->status);
     return agrees ? CLQ_OK : report(&mismatch, error);
+}
+
+static clqi_sampler open_sampler(const clqi_prepared *prepared, const clqi_data *data, clq_error *error)
+{
+    clqi_sampler sampler = {.data = data, .random_state = &prepared->context->sample_state, .error = error};
+    prepared->operation->operands(prepared->parameters, sampler.operands);
+    return sampler;
+}
+
+static void free_each(void *const *arrays)
+{
+    for (size_t i = 0; i < CLQI_MAX_OPERANDS; i++)
+        free(arrays[i]);
+}
+
+clq_status clqi_check_sample(const clqi_prepared *prepared, const clqi_data *data, clq_error *error)
+{
+    clqi_sampler sampler = open_sampler(prepared, data, error);
+    const clq_status status = check_sample(prepared, &sampler, error);
+    free_each(sampler.mirrors);
+    return status;
 }
 
 static void *fetch_whole(clqi_sampler *sampler, uint32_t operand)
@@ -144,23 +164,25 @@ static clq_status execute_and_recompute(const clqi_prepared *prepared, clqi_samp
     return clqi_compare_results(operation, prepared->parameters, actual, expected, error);
 }
 
+static clq_status execute_and_check(const clqi_prepared *prepared, const clqi_data *data, clq_error *error)
+{
+    if (prepared->context->verify != CLQ_VERIFY_ALL) {
+        CLQI_TRY(clqi_execute(prepared, data, NULL, error));
+        return prepared->context->verify == CLQ_VERIFY_OFF ? CLQ_OK : clqi_check_sample(prepared, data, error);
+    }
+    clqi_sampler sampler = open_sampler(prepared, data, error);
+    void *owned[CLQI_MAX_OPERANDS] = {0};
+    const clq_status status = execute_and_recompute(prepared, &sampler, owned, error);
+    free_each(sampler.mirrors);
+    free_each(owned);
+    return status;
+}
+
 clq_status clqi_execute_verified(const clqi_prepared *prepared, const clqi_data *data, clq_error *error)
 {
-    clq_context *context = prepared->context;
-    if (context->verify == CLQ_VERIFY_OFF)
-        return clqi_execute(prepared, data, NULL, error);
-
-    clqi_sampler sampler = {.data = data, .random_state = &context->sample_state, .error = error};
-    void *owned[CLQI_MAX_OPERANDS] = {0};
-    prepared->operation->operands(prepared->parameters, sampler.operands);
-    const clq_status status = context->verify == CLQ_VERIFY_ALL
-                                  ? execute_and_recompute(prepared, &sampler, owned, error)
-                                  : execute_and_sample(prepared, &sampler, error);
-    for (size_t i = 0; i < CLQI_MAX_OPERANDS; i++) {
-        free(sampler.mirrors[i]);
-        free(owned[i]);
-    }
+    const clq_status status = execute_and_check(prepared, data, error);
     if (status == CLQ_MISMATCH)
-        clqi_error_prefix(error, "%s gave a wrong result on %s", prepared->build->variant->name, context->info.name);
+        clqi_error_prefix(error, "%s gave a wrong result on %s", prepared->build->variant->name,
+                          prepared->context->info.name);
     return status;
 }

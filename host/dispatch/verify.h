@@ -12,6 +12,9 @@ clq_status clqi_run_reference(const clqi_operation *operation, const void *param
 clq_status clqi_compare_results(const clqi_operation *operation, const void *parameters, void *const *actual,
                                 void *const *expected, clq_error *error);
 
+/* Recomputes a few parts of a finished result. */
+clq_status clqi_check_sample(const clqi_prepared *prepared, const clqi_data *data, clq_error *error);
+
 /* Executes, then checks as much as the context asks for. */
 clq_status clqi_execute_verified(const clqi_prepared *prepared, const clqi_data *data, clq_error *error);
 

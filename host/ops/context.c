@@ -11,27 +11,16 @@
 #include "dispatch/context.h"
 #include "ops/operations.h"
 
-/* The error lists the variants of the operation that the name starts with, or else the operations. */
 static clq_status check_variant_name(const char *name, clq_error *error)
 {
-    clqi_text operations = {0};
-    for (size_t row = 0; clqi_operation_at(row); row++) {
-        const clqi_operation *operation = clqi_operation_at(row);
-        clqi_text_append(&operations, "%s%s", operations.length ? ", " : "", operation->name);
-        const size_t length = strcspn(name, ".");
-        if (strlen(operation->name) != length || strncmp(name, operation->name, length) != 0)
-            continue;
-        clqi_text variants = {0};
-        for (size_t i = 0; i < operation->variant_count; i++) {
-            if (strcmp(name, operation->variants[i].name) == 0)
-                return CLQ_OK;
-            clqi_text_append(&variants, "%s%s", i ? ", " : "", operation->variants[i].name);
-        }
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "unknown variant '%s'; choose from %s", name, variants.chars);
-    }
-    return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
-                     "unknown variant '%s'; a name is OPERATION.SHAPE, the operations being %s", name,
-                     operations.chars);
+    clqi_text prefix = {0};
+    const clqi_operation *operation;
+    const clqi_variant *variant;
+    clqi_text_append(&prefix, "%.*s", (int)strcspn(name, "."), name);
+    if (clqi_operation_find(prefix.chars, &operation, error) == CLQ_OK)
+        return clqi_variant_find(operation, name, &variant, error);
+    clqi_error_prefix(error, "the variant '%s' is not OPERATION.SHAPE", name);
+    return CLQ_INVALID_ARGUMENT;
 }
 
 static clq_status create(const clq_context_options *given, void *opencl_queue, clq_context **context, clq_error *error)

@@ -12,4 +12,9 @@ extern const clqi_operation *const clqi_convolution_operations[];
 /* All of them, in turn; NULL past the last. */
 const clqi_operation *clqi_operation_at(size_t index);
 
+/* The errors list the valid names. */
+clq_status clqi_operation_find(const char *name, const clqi_operation **operation, clq_error *error);
+clq_status clqi_variant_find(const clqi_operation *operation, const char *name, const clqi_variant **variant,
+                             clq_error *error);
+
 #endif

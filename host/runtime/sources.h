@@ -1,4 +1,4 @@
-/* The kernels of kernels_cl/, flattened and embedded by the build. */
+/* The files of kernels_cl/, embedded by the build: kernels flattened, and headers as they are. */
 #ifndef CLQI_RUNTIME_SOURCES_H
 #define CLQI_RUNTIME_SOURCES_H
 

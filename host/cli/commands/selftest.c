@@ -1,0 +1,38 @@
+#include "cli/kernel_report.h"
+
+static clq_status run(cli_call *call, clq_error *error)
+{
+    if (cli_given(call, "quick") && cli_given(call, "full"))
+        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "give --quick or --full, not both");
+    clq_selftest_options options = {
+        .size = sizeof options,
+        .depth = cli_given(call, "quick")  ? CLQ_SELFTEST_QUICK
+                 : cli_given(call, "full") ? CLQ_SELFTEST_FULL
+                                           : CLQ_SELFTEST_DEFAULT,
+    };
+    clq_context *context;
+    clq_kernel_report *report;
+    CLI_TRY(cli_start_kernel_job(call, "programs", &options.operation, &context, error));
+    CLI_TRY(clq_selftest(context, &options, &report, error));
+    return cli_finish_kernel_job(call, report, error);
+}
+
+static const cli_option options[] = {
+    {"quick", 0, CLI_FLAG, .help = "leave out the large problems"},
+    {"full", 0, CLI_FLAG, .help = "build every program, not just enough to use each build option once"},
+    {0},
+};
+
+const cli_command cli_selftest_command = {
+    .name = "selftest",
+    .summary = "Test every kernel variant against the reference",
+    .usage = "[OPERATION]",
+    .description =
+        "Runs every variant that the device can run, or those of --variant, on small hard problems and on "
+        "one large one. The report names the device and its driver, so it can go into a bug report as it is.",
+    .example = "clquant selftest\n"
+               "clquant selftest quantize --full --device gpu",
+    .max_operands = 1,
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,35 @@
+#include "cli/kernel_report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+clq_status cli_start_kernel_job(cli_call *call, const char *unit, const char **operation, clq_context **context,
+                                clq_error *error)
+{
+    const cli_list operands = cli_operands(call);
+    size_t index;
+    *operation = operands.count ? operands.items[0] : NULL;
+    if (*operation)
+        CLI_TRY(cli_choose("operation", *operation, clq_operation_name, &index, error));
+    cli_progress_unit(unit);
+    return cli_context(call, context, error);
+}
+
+clq_status cli_case_dtype(const cli_call *call, clq_dtype *dtype, clq_error *error)
+{
+    return cli_given(call, "dtype") ? clq_dtype_parse(cli_text(call, "dtype"), dtype, error) : CLQ_OK;
+}
+
+clq_status cli_finish_kernel_job(const cli_call *call, clq_kernel_report *report, clq_error *error)
+{
+    const uint64_t failures = report->failures;
+    for (const char *line = cli_given(call, "json") ? report->json : report->text; *line;) {
+        const size_t length = strcspn(line, "\n");
+        cli_print("%.*s\n", (int)length, line);
+        line += length + (line[length] == '\n');
+    }
+    clq_kernel_report_free(report);
+    if (failures)
+        return CLI_FAIL(error, CLQ_MISMATCH, "%" PRIu64 " of the checks failed; the report says why", failures);
+    return CLQ_OK;
+}

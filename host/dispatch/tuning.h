@@ -1,0 +1,26 @@
+/* The tuned values of a device's variants. The store is a JSON file for each device and driver:
+ * {"format": "clquant-tuning", "version": 1, "device": KEY, "variants": {VARIANT: {TUNABLE: VALUE}}} */
+#ifndef CLQI_DISPATCH_TUNING_H
+#define CLQI_DISPATCH_TUNING_H
+
+#include <jansson.h>
+
+#include "dispatch/context.h"
+
+/* False if the environment names no place for the store. */
+bool clqi_tuning_path(const clq_device_info *device, clqi_text *path);
+
+/* Replaces the context's values by the stored ones. A store that cannot be used costs a warning. */
+void clqi_tuning_load(clq_context *context);
+
+/* The tuned values, or else the initial ones. Returns whether they differ. */
+bool clqi_tuning_get(const clq_context *context, const clqi_variant *variant, uint32_t *tunables);
+
+/* NULL `tunables` forgets the variant's. */
+clq_status clqi_tuning_set(clq_context *context, const clqi_variant *variant, const uint32_t *tunables,
+                           clq_error *error);
+
+/* What the store should now hold; NULL without memory. Release it with json_decref(). */
+json_t *clqi_tuning_document(const clq_context *context);
+
+#endif

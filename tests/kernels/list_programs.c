@@ -1,0 +1,61 @@
+/* Prints the programs that GPUs would build, as "TARGET VARIANT SOURCE GROUP OPTIONS...", for ./dev kernels.
+ * With --full it prints every program. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/size.h"
+#include "dispatch/build.h"
+#include "dispatch/coverage.h"
+#include "ops/operations.h"
+
+static const clqi_traits targets[] = {
+    {.info = {CLQ_DEVICE_GPU, .name = "sm_80", .vendor = "NVIDIA Corporation", .compute_units = 108},
+     .max_work_group = 1024,
+     .local_bytes = 48 << 10,
+     .nvidia_sm = 80},
+    {.info = {CLQ_DEVICE_GPU, .name = "gfx90a", .vendor = "Advanced Micro Devices, Inc.", .compute_units = 104},
+     .max_work_group = 256,
+     .local_bytes = 64 << 10,
+     .is_amd_gpu = true},
+};
+
+static void print_program(const clqi_traits *target, const clqi_operation *operation, const clqi_variant *variant,
+                          uint32_t index, const uint32_t *tunables)
+{
+    clqi_case like = {0};
+    clqi_text options = {0};
+    clqi_plan plan = {0};
+    uint64_t group = 1;
+    operation->program_case(index, &like);
+    clqi_build_options(operation, variant, like.parameters, tunables, &options);
+    variant->plan(like.parameters, target, tunables, &plan);
+    for (const clqi_launch *launch = plan.launches; launch < plan.launches + CLQI_MAX_LAUNCHES; launch++)
+        group = clqi_max(group, launch->group[0] * clqi_max(launch->group[1], 1) * clqi_max(launch->group[2], 1));
+    printf("%s %s %s %u %s\n", target->info.name, variant->name, variant->source, (unsigned)group, options.chars);
+}
+
+static void print_variant(const clqi_traits *target, const clqi_operation *operation, const clqi_variant *variant,
+                          bool takes_all)
+{
+    uint32_t tunables[CLQI_MAX_TUNABLES];
+    clqi_programs programs;
+    for (size_t i = 0; i < CLQI_MAX_TUNABLES; i++)
+        tunables[i] = variant->tunables[i].initial;
+    clqi_programs_choose(operation, variant, takes_all, &programs);
+    for (size_t i = 0; i < programs.count; i++)
+        print_program(target, operation, variant, programs.indices[i], tunables);
+}
+
+int main(int count, char **arguments)
+{
+    const bool takes_all = count > 1 && strcmp(arguments[1], "--full") == 0;
+    for (size_t row = 0; clqi_operation_at(row); row++) {
+        const clqi_operation *operation = clqi_operation_at(row);
+        for (const clqi_variant *variant = operation->variants;
+             variant < operation->variants + operation->variant_count; variant++)
+            for (const clqi_traits *target = targets; target < targets + CLQI_COUNT(targets); target++)
+                if (variant->prefers != CLQI_PREFERS_CPU && (!variant->runs_on || variant->runs_on(target)))
+                    print_variant(target, operation, variant, takes_all);
+    }
+    return fflush(stdout) != 0;
+}
