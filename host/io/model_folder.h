@@ -41,8 +41,8 @@ typedef struct clqi_side_files {
 
 clq_status clqi_side_files_list(const clqi_model_folder *folder, clqi_side_files *files, clq_error *error);
 
-/* `prefix` is "" or a subfolder of the output with its slash. */
+/* `subfolder` of the output may be NULL. */
 clq_status clqi_side_files_copy(const clqi_model_folder *folder, const clqi_side_files *files,
-                                const clqi_output *output, const char *prefix, clq_error *error);
+                                const clqi_output *output, const char *subfolder, clq_error *error);
 
 #endif

@@ -49,6 +49,9 @@ clq_dtype clqi_model_exact_dtype(const clqi_model *model, size_t index);
 /* Reads start at a multiple of this many rows: 1, 8 or 128. */
 uint64_t clqi_model_row_step(const clqi_model *model, size_t index);
 
+/* How many rows share a scale, or a word of packed zero points. */
+uint64_t clqi_format_row_step(const clq_quantize_options *format);
+
 /* Memory that grows to the largest size asked of it. Starts as {0}; free() its data. */
 typedef struct clqi_scratch {
     void *data;
