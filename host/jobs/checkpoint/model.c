@@ -115,14 +115,19 @@ static clq_status name_shard(clqi_stored_names *names, size_t index, json_t *num
     return CLQ_OK;
 }
 
-static clq_dtype stated_dtype(const json_t *config)
+const char *clqi_torch_dtype_name(clq_dtype dtype)
 {
     static const char *const names[] = {[CLQ_F32] = "float32", [CLQ_F16] = "float16", [CLQ_BF16] = "bfloat16"};
+    return names[dtype];
+}
+
+static clq_dtype stated_dtype(const json_t *config)
+{
     const char *name = json_string_value(json_object_get(config, "dtype"));
     if (!name)
         name = json_string_value(json_object_get(config, "torch_dtype"));
     for (clq_dtype dtype = CLQ_F32; name && dtype <= CLQ_BF16; dtype++) {
-        if (strcmp(name, names[dtype]) == 0)
+        if (strcmp(name, clqi_torch_dtype_name(dtype)) == 0)
             return dtype;
     }
     return CLQ_DTYPE_DEFAULT;

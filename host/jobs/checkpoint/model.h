@@ -38,6 +38,9 @@ typedef struct clqi_model {
 clq_status clqi_model_open(const char *path, clqi_model *model, clq_error *error);
 void clqi_model_close(clqi_model *model);
 
+/* As a config names f32, f16 or bf16. */
+const char *clqi_torch_dtype_name(clq_dtype dtype);
+
 /* The columns are the last axis. */
 uint64_t clqi_model_columns(const clqi_model *model, size_t index);
 uint64_t clqi_model_rows(const clqi_model *model, size_t index);
