@@ -9,6 +9,10 @@
  * build without MPI are an error. */
 clq_status cli_team_join(const clq_team **team, clq_error *error);
 
+/* Gives every member a failure if one has it, so that none waits for a member that cannot go on: call it with the
+ * status of opening the context. */
+clq_status cli_team_agree(clq_status status, clq_error *error);
+
 /* Returns `status`. Every member calls it, once its work and its printing are done. Members other than rank 0 print no
  * results. */
 clq_status cli_team_leave(clq_status status);

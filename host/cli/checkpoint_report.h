@@ -1,0 +1,13 @@
+/* Showing what a checkpoint job did. */
+#ifndef CLI_CHECKPOINT_REPORT_H
+#define CLI_CHECKPOINT_REPORT_H
+
+#include "cli/cli.h"
+
+/* Every tensor of every output. NULL without memory. */
+json_t *cli_checkpoint_json(const clq_checkpoint_report *report, const clq_context *context, bool is_dry_run);
+
+clq_status cli_checkpoint_print(const clq_checkpoint_report *report, const clq_context *context, bool is_dry_run,
+                                clq_error *error);
+
+#endif

@@ -1,0 +1,186 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/checkpoint_report.h"
+#include "cli/team.h"
+
+/* With the NULL at its end that the library wants. */
+static const char **ended_list(const cli_call *call, const char *option)
+{
+    const cli_list values = cli_values(call, option);
+    const char **list = (const char **)calloc(values.count + 1, sizeof *list);
+    for (size_t i = 0; list && i < values.count; i++)
+        list[i] = values.items[i];
+    return list;
+}
+
+static clq_status read_activations(const char *text, clq_checkpoint_options *options, clq_error *error)
+{
+    if (strcmp(text, "none") == 0)
+        options->activations = CLQ_ACTIVATIONS_NONE;
+    else if (strcmp(text, "dynamic") == 0)
+        options->activations = CLQ_ACTIVATIONS_DYNAMIC;
+    else if (strpbrk(text, "./") || access(text, F_OK) == 0)
+        options->activation_table = text;
+    else
+        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT,
+                        "unknown activations '%s'; choose none, dynamic, or a calibration table's file", text);
+    return CLQ_OK;
+}
+
+static clq_status read_options(const cli_call *call, clq_checkpoint_options *options, clq_error *error)
+{
+    options->scheme = cli_text(call, "scheme");
+    options->group_size = cli_unsigned(call, "group-size", 0);
+    options->asymmetric = cli_given(call, "asymmetric");
+    options->dry_run = cli_given(call, "dry-run");
+    options->force = cli_given(call, "force");
+    options->tile_bytes = cli_unsigned(call, "tile-bytes", 0);
+    if (!options->ignore || !options->include || !options->layer_schemes)
+        return CLI_OUT_OF_MEMORY(error);
+    if (!options->dry_run && !cli_given(call, "output"))
+        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--output is required: name the folder to write with -o");
+    if (cli_given(call, "group-size") && options->group_size == 0)
+        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--group-size cannot be 0");
+    if (cli_given(call, "scale-rule"))
+        CLI_TRY(clq_scale_rule_parse(cli_text(call, "scale-rule"), &options->scale_rule, error));
+    return cli_given(call, "activations") ? read_activations(cli_text(call, "activations"), options, error) : CLQ_OK;
+}
+
+/* Before hours of work. A report inside the output has no folder yet. */
+static clq_status check_report(const cli_call *call, const char *path, clq_error *error)
+{
+    struct stat status;
+    const bool exists = stat(path, &status) == 0;
+    if (exists && S_ISDIR(status.st_mode))
+        return CLI_FAIL(error, CLQ_OUTPUT_EXISTS, "%s: it is a folder", path);
+    if (exists && S_ISREG(status.st_mode) && !cli_given(call, "force"))
+        return CLI_FAIL(error, CLQ_OUTPUT_EXISTS, "%s: it exists; --force replaces it", path);
+    const char *slash = strrchr(path, '/'), *output = cli_given(call, "dry-run") ? NULL : cli_text(call, "output");
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%.*s", slash ? (int)(slash - path) + 1 : 1, slash ? path : ".");
+    const bool comes_with_output = output && slash && strncmp(output, path, (size_t)(slash - path)) == 0;
+    if (!exists && !comes_with_output && access(folder, W_OK) != 0)
+        return CLI_FAIL(error, CLQ_IO_ERROR, "%s: cannot create: %s", path, strerror(errno));
+    return CLQ_OK;
+}
+
+/* Takes `value`. A regular file is replaced in one step; a pipe or a device is written to. */
+static clq_status save_report(const char *path, json_t *value, clq_error *error)
+{
+    if (!value)
+        return CLI_OUT_OF_MEMORY(error);
+    struct stat status;
+    const bool is_direct = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    char partial[PATH_MAX + 32];
+    (void)snprintf(partial, sizeof partial, "%s.%ld.partial", path, (long)getpid());
+    FILE *file = fopen(is_direct ? path : partial, "w");
+    bool is_saved = file && json_dumpf(value, file, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0 && fputc('\n', file) > 0;
+    is_saved = file && fclose(file) == 0 && is_saved && (is_direct || rename(partial, path) == 0);
+    const int cause = errno;
+    json_decref(value);
+    if (is_saved)
+        return CLQ_OK;
+    unlink(partial);
+    return CLI_FAIL(error, CLQ_IO_ERROR, "%s: cannot write: %s", path, strerror(cause));
+}
+
+static clq_status show(const cli_call *call, const clq_checkpoint_report *report, const clq_context *context,
+                       clq_error *error)
+{
+    const bool is_dry_run = cli_given(call, "dry-run");
+    if (cli_given(call, "json"))
+        CLI_TRY(cli_print_json(cli_checkpoint_json(report, context, is_dry_run), error));
+    else if (is_dry_run || !cli_given(call, "quiet"))
+        CLI_TRY(cli_checkpoint_print(report, context, is_dry_run, error));
+    const char *path = cli_text(call, "report");
+    return path ? save_report(path, cli_checkpoint_json(report, context, is_dry_run), error) : CLQ_OK;
+}
+
+static clq_status quantize(cli_call *call, clq_checkpoint_options *options, clq_error *error)
+{
+    CLI_TRY(read_options(call, options, error));
+    if (cli_given(call, "report"))
+        CLI_TRY(check_report(call, cli_text(call, "report"), error));
+    CLI_TRY(cli_team_join(&options->team, error));
+
+    /* A plan needs no device, so it can be made on a login node. */
+    clq_context *context = NULL, *planner = NULL;
+    clq_context_options planning = cli_context_options(call);
+    planning.device = "reference";
+    planning.variant = NULL;
+    clq_status status =
+        options->dry_run ? clq_context_create(&planning, &planner, error) : cli_context(call, &context, error);
+    CLI_TRY(cli_team_agree(status, error));
+    context = planner ? planner : context;
+    clq_checkpoint_report *report = NULL;
+    status = clq_quantize_checkpoint(context, cli_operands(call).items[0], cli_text(call, "output"), options, &report,
+                                     error);
+    if (status == CLQ_OK && (!options->team || options->team->rank == 0))
+        status = show(call, report, context, error);
+    clq_checkpoint_report_destroy(report);
+    clq_context_destroy(planner);
+    return status;
+}
+
+static clq_status run(cli_call *call, clq_error *error)
+{
+    clq_checkpoint_options options = {
+        .size = sizeof options,
+        .ignore = ended_list(call, "ignore"),
+        .include = ended_list(call, "include"),
+        .layer_schemes = ended_list(call, "layer-scheme"),
+    };
+    const clq_status status = quantize(call, &options, error);
+    free((void *)options.ignore);
+    free((void *)options.include);
+    free((void *)options.layer_schemes);
+    return cli_team_leave(status);
+}
+
+static const cli_option options[] = {
+    {"output", 'o', CLI_PATH, "DIR", .help = "The model folder to write."},
+    {"scheme", 's', CLI_TEXT, "NAME", "The format. With several, separated by commas, each goes to DIR/NAME.",
+     .choice = clq_checkpoint_scheme_at, .required = true},
+    {"scale-rule", 0, CLI_TEXT, "RULE", "How scales are chosen; each scheme has its own default.",
+     .choice = cli_scale_rule_choice},
+    {"group-size", 0, CLI_UNSIGNED, "N",
+     .help = "int4: the columns that share a scale. By default the largest of 128, 64 and 32 that divides every layer."},
+    {"asymmetric", 0, CLI_FLAG, .help = "int4: give each group a zero point."},
+    {"activations", 0, CLI_PATH, "none|dynamic|TABLE",
+     .help = "How the runtime quantizes each layer's input. A table from `calibrate`, keyed by module name, gives "
+             "static scales. The default is dynamic for fp8 and fp8-block, and none otherwise."},
+    {"ignore", 0, CLI_TEXT, "PATTERN", "Leave these layers alone.", .repeats = true},
+    {"include", 0, CLI_TEXT, "PATTERN", "Quantize these layers, although they would be left alone.", .repeats = true},
+    {"layer-scheme", 0, CLI_TEXT, "PATTERN=NAME", "Give these layers another scheme. The first match counts.",
+     .repeats = true},
+    {"report", 0, CLI_PATH, "FILE", .help = "Write what became of every tensor, worst first, as JSON."},
+    {"dry-run", 0, CLI_FLAG, .help = "Print the plan and the output's size, and write no model."},
+    {"tile-bytes", 0, CLI_UNSIGNED, "N",
+     .help = "The input that goes to the device at once. It changes speed and memory, never the output."},
+    {0},
+};
+
+const cli_command cli_quantize_command = {
+    .name = "quantize",
+    .summary = "Quantize a model to a compressed-tensors checkpoint",
+    .usage = "MODEL -o DIR --scheme NAME",
+    .description =
+        "MODEL is a folder of safetensors files, one such file, or ORG/NAME in the local Hugging Face cache. "
+        "Embeddings, heads, expert routers and vision towers are left alone. If a run is interrupted, the same command "
+        "continues it.\n"
+        "A PATTERN is a name or a glob that matches any run of a module's dotted parts, such as down_proj or "
+        "'layers.0.*', or re: and a regular expression that matches from the start of its name.",
+    .example = "clquant quantize HuggingFaceTB/SmolLM2-135M-Instruct -o smol-mxfp4 --scheme mxfp4\n"
+               "clquant quantize model -o mixed --scheme int4 --layer-scheme down_proj=int8 --ignore layers.0\n"
+               "clquant quantize model -o candidates --scheme mxfp4,nvfp4,fp8",
+    .min_operands = 1,
+    .max_operands = 1,
+    .options = options,
+    .run = run,
+};
