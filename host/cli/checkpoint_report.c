@@ -89,9 +89,9 @@ static cli_label generic_name(const char *name)
 static json_t *count_in(json_t *parent, const char *key, const clq_checkpoint_tensor *tensor)
 {
     if (!json_object_get(parent, key))
-        json_object_set_new_nocheck(parent, key,
-                                    json_pack("{s:i, s:i, s:o, s:{}}", "count", 0, "bytes", 0, "first",
-                                              cli_json_text(tensor->name), "names"));
+        json_object_set_new_nocheck(
+            parent, key,
+            json_pack("{s:i, s:i, s:o, s:{}}", "count", 0, "bytes", 0, "first", cli_json_text(tensor->name), "names"));
     json_t *entry = json_object_get(parent, key);
     json_t *count = json_object_get(entry, "count"), *bytes = json_object_get(entry, "bytes");
     json_integer_set(count, json_integer_value(count) + 1);
@@ -111,7 +111,8 @@ static void print_outcome(const char *outcome, const json_t *entry, uint64_t tot
               cli_bytes((uint64_t)bytes).text, 100.0 * (double)bytes / (double)total_bytes);
     json_t *names = json_object_get(entry, "names");
     size_t shown = 0;
-    for (void *at = json_object_iter(names); at && shown < names_shown; at = json_object_iter_next(names, at), shown++) {
+    for (void *at = json_object_iter(names); at && shown < names_shown;
+         at = json_object_iter_next(names, at), shown++) {
         const json_t *alike = json_object_iter_value(at);
         if (number_in(alike, "count") == 1)
             cli_print("    %s\n", json_string_value(json_object_get(alike, "first")));

@@ -1,9 +1,9 @@
 #include "io/model_folder.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "io/json.h"
 #include "io/path.h"
 #include "io/safetensors.h"
@@ -64,7 +64,8 @@ static clq_status collect_shards(json_t *weight_map, json_t *shards, clq_error *
         return CLQI_FAIL(error, CLQ_BAD_INPUT, "it has no \"weight_map\" of tensors");
     const char *tensor = NULL;
     json_t *value = NULL;
-    json_object_foreach (weight_map, tensor, value) {
+    json_object_foreach(weight_map, tensor, value)
+    {
         const char *name = json_string_value(value);
         if (name && json_object_get(shards, name))
             continue;
@@ -84,7 +85,8 @@ static clq_status check_index(const clqi_model_folder *folder, json_t *weight_ma
 {
     const char *tensor = NULL;
     json_t *value = NULL;
-    json_object_foreach (weight_map, tensor, value) {
+    json_object_foreach(weight_map, tensor, value)
+    {
         const clqi_shard key = {.name = json_string_value(value)};
         const clqi_shard *shard = bsearch(&key, folder->shards, folder->shard_count, sizeof key, compare_shards);
         if (!clqi_tensor_table_find(&shard->table, tensor))
@@ -150,10 +152,10 @@ static clq_status check_numbering(const clqi_model_folder *folder, const clqi_li
     const long count = digits ? strtol(of + 4, NULL, 10) : 0;
     const long first = digits && strtol(of - digits, NULL, 10) == 0 ? 0 : 1;
     for (long number = first; number < first + count; number++) {
-        char sibling[512];
-        (void)snprintf(sibling, sizeof sibling, "%.*s%0*ld%s", (int)(of - digits - name), name, digits, number, of);
-        if (!is_listed(listing, sibling))
-            return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s/%s: this shard is missing", folder->path, sibling);
+        clqi_text sibling = {0};
+        clqi_text_append(&sibling, "%.*s%0*ld%s", (int)(of - digits - name), name, digits, number, of);
+        if (!is_listed(listing, sibling.chars))
+            return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s/%s: this shard is missing", folder->path, sibling.chars);
     }
     return CLQ_OK;
 }

@@ -7,14 +7,16 @@
 #include "io/model_folder.h"
 #include "io/path.h"
 
-enum { MAX_DEPTH = 4 }; /* also ends a cycle of links */
+enum {
+    MAX_DEPTH = 4
+}; /* also ends a cycle of links */
 
 static bool holds_weights(const char *name)
 {
     static const char *const suffixes[] = {
-        ".safetensors", ".bin",       ".pt",      ".pth",    ".ckpt",       ".h5",        ".msgpack", ".ot",
-        ".gguf",        ".ggml",      ".onnx",    ".onnx_data", ".onnx.data", ".tflite",    ".pb",      ".nemo",
-        ".mlmodel",     ".mlpackage", ".engine",  ".keras",  ".pte",        ".llamafile", ".index.json",
+        ".safetensors", ".bin",       ".pt",     ".pth",       ".ckpt",      ".h5",        ".msgpack",    ".ot",
+        ".gguf",        ".ggml",      ".onnx",   ".onnx_data", ".onnx.data", ".tflite",    ".pb",         ".nemo",
+        ".mlmodel",     ".mlpackage", ".engine", ".keras",     ".pte",       ".llamafile", ".index.json",
     };
     for (size_t i = 0; i < CLQI_COUNT(suffixes); i++) {
         if (clqi_path_has_suffix(name, suffixes[i]))

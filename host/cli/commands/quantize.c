@@ -80,7 +80,8 @@ static clq_status save_report(const char *path, json_t *value, clq_error *error)
     char partial[PATH_MAX + 32];
     (void)snprintf(partial, sizeof partial, "%s.%ld.partial", path, (long)getpid());
     FILE *file = fopen(is_direct ? path : partial, "w");
-    bool is_saved = file && json_dumpf(value, file, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0 && fputc('\n', file) > 0;
+    bool is_saved =
+        file && json_dumpf(value, file, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0 && fputc('\n', file) > 0;
     is_saved = file && fclose(file) == 0 && is_saved && (is_direct || rename(partial, path) == 0);
     const int cause = errno;
     json_decref(value);
@@ -150,7 +151,8 @@ static const cli_option options[] = {
     {"scale-rule", 0, CLI_TEXT, "RULE", "How scales are chosen; each scheme has its own default.",
      .choice = cli_scale_rule_choice},
     {"group-size", 0, CLI_UNSIGNED, "N",
-     .help = "int4: the columns that share a scale. By default the largest of 128, 64 and 32 that divides every layer."},
+     .help =
+         "int4: the columns that share a scale. By default the largest of 128, 64 and 32 that divides every layer."},
     {"asymmetric", 0, CLI_FLAG, .help = "int4: give each group a zero point."},
     {"activations", 0, CLI_PATH, "none|dynamic|TABLE",
      .help = "How the runtime quantizes each layer's input. A table from `calibrate`, keyed by module name, gives "

@@ -1,7 +1,8 @@
 /* config.json's quantization_config.
  *
  * Its lists are matched against the loaded model, whose names can differ from the file's: loaders add and reorder
- * prefixes. So beside each name stands a pattern of its shortest ending that fits no layer that is treated otherwise. */
+ * prefixes. So beside each name stands a pattern of its shortest ending that fits no layer that is treated otherwise.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -9,7 +9,9 @@
 
 #define NO_DECODER "; start from the original model, an FP8 block one or a compressed-tensors one"
 
-enum { BLOCK = 128 };
+enum {
+    BLOCK = 128
+};
 
 clqi_model_part clqi_stored_find(const clqi_stored_names *names, const char *module, size_t length, const char *suffix)
 {
@@ -117,12 +119,12 @@ static bool has_codes(const clqi_stored_names *names, const char *module, size_t
 clq_status clqi_encoded_role(const clqi_stored_names *names, const clqi_stored_tensor *tensor, clqi_stored_role *role,
                              clq_error *error)
 {
-    static const char *const accessories[] = {
-        "weight_scale", "weight_scale_inv", "weight_global_scale", "weight_zero_point", "weight_shape",
-        "input_scale",  "input_zero_point", "input_global_scale",  NULL};
+    static const char *const accessories[] = {"weight_scale",      "weight_scale_inv",   "weight_global_scale",
+                                              "weight_zero_point", "weight_shape",       "input_scale",
+                                              "input_zero_point",  "input_global_scale", NULL};
     /* GPTQ and AWQ, reordered groups, ModelOpt, bitsandbytes, gpt-oss, and fused FP8 experts. */
-    static const char *const foreign[] = {"qweight",          "weight_g_idx",        "weight_scale_2", "absmax", "SCB",
-                                          "down_proj_blocks", "down_proj_scale_inv", NULL};
+    static const char *const foreign[] = {"qweight", "weight_g_idx",     "weight_scale_2",      "absmax",
+                                          "SCB",     "down_proj_blocks", "down_proj_scale_inv", NULL};
     const char *dot = strrchr(tensor->name, '.');
     const char *last = dot ? dot + 1 : tensor->name;
     const size_t length = (size_t)(last - tensor->name);
@@ -232,11 +234,12 @@ clq_status clqi_encoded_describe(const clqi_stored_names *names, clqi_model_sour
     const bool has_byte_scales = clqi_stored_dtype_bits(source->scales.stored->dtype) == 8;
     bool is_known = codes->rank == 2 && codes->count > 0;
     if (is_known && has_byte_scales) {
-        is_known = codes->dtype == (is_packed ? CLQI_STORED_U8 : CLQI_STORED_F8_E4M3) &&
-                   describe_byte_scales(source, shape);
+        is_known =
+            codes->dtype == (is_packed ? CLQI_STORED_U8 : CLQI_STORED_F8_E4M3) && describe_byte_scales(source, shape);
     } else if (is_known) {
         if (is_packed && codes->dtype == CLQI_STORED_I32)
-            CLQI_TRY(describe_packed(clqi_stored_find(names, codes->name, length, "weight_shape"), source, shape, error));
+            CLQI_TRY(
+                describe_packed(clqi_stored_find(names, codes->name, length, "weight_shape"), source, shape, error));
         else if (!is_packed && (codes->dtype == CLQI_STORED_I8 || codes->dtype == CLQI_STORED_F8_E4M3))
             source->format.scheme = codes->dtype == CLQI_STORED_I8 ? "int8" : "fp8";
         is_known = source->format.scheme && !source->global_scale.stored &&

@@ -32,8 +32,11 @@ clq_status clqi_job_open(clqi_job *job, const char *model, clq_error *error)
     if (!job->layers)
         return CLQI_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < count; i++)
-        job->layers[i] = (clqi_layer){
-            .override = SIZE_MAX, .family = i, .first_fused = i, .next_fused = CLQI_NO_TENSOR, .largest_activation = -1};
+        job->layers[i] = (clqi_layer){.override = SIZE_MAX,
+                                      .family = i,
+                                      .first_fused = i,
+                                      .next_fused = CLQI_NO_TENSOR,
+                                      .largest_activation = -1};
     for (size_t i = 0; i < job->product_count; i++) {
         clqi_product *product = &job->products[i];
         product->targets = calloc(count + 1, sizeof *product->targets);
@@ -123,7 +126,8 @@ static clq_status join(clqi_job *job, briefing *brief, const clqi_job_identity *
 {
     if (memcmp(own, &brief->identity, sizeof *own) != 0)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "its input, options or version are not those of rank 0");
-    job->output = (clqi_output){.path = (char *)job->path, .work = brief->work, .staged = brief->staged, .is_folder = true};
+    job->output =
+        (clqi_output){.path = (char *)job->path, .work = brief->work, .staged = brief->staged, .is_folder = true};
     const clq_status status = clqi_journal_read(job, error);
     if (status == CLQ_IO_ERROR)
         clqi_error_prefix(error, "every process must see the output at the same path");

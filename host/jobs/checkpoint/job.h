@@ -9,7 +9,9 @@
 #include "jobs/checkpoint/recipe.h"
 #include "jobs/error_stats.h"
 
-enum { CLQI_MAX_PRODUCTS = CLQI_CHECKPOINT_SCHEMES };
+enum {
+    CLQI_MAX_PRODUCTS = CLQI_CHECKPOINT_SCHEMES
+};
 
 #define CLQI_NO_TENSOR SIZE_MAX
 #define CLQI_REASON_IGNORED "ignored on request"

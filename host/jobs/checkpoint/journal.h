@@ -21,7 +21,8 @@ clq_status clqi_journal_begin(clqi_job *job, const clqi_job_identity *identity, 
 /* Takes the progress and the measured errors of every process's journal into the job. */
 clq_status clqi_journal_read(clqi_job *job, clq_error *error);
 
-/* Syncs the shards of the tensors `first` to `last` whose shards are marked in `is_mine`, then records their progress. */
+/* Syncs the shards of the tensors `first` to `last` whose shards are marked in `is_mine`, then records their progress.
+ */
 clq_status clqi_journal_commit(clqi_job *job, const bool *is_mine, size_t first, size_t last, clq_error *error);
 
 #endif

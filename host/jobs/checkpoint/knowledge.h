@@ -11,7 +11,9 @@ typedef struct clqi_layer_rule {
     bool is_linear;      /* the others would load as garbage, so nothing overrides their rule */
 } clqi_layer_rule;
 
-enum { CLQI_LAYER_RULE_COUNT = 7 };
+enum {
+    CLQI_LAYER_RULE_COUNT = 7
+};
 extern const clqi_layer_rule clqi_layer_rules[CLQI_LAYER_RULE_COUNT];
 
 typedef enum clqi_expert_order {

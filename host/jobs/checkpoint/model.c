@@ -90,7 +90,8 @@ static clq_status add_shards(clqi_model *model, const clqi_stored_names *names, 
     for (size_t i = 0; i < model->folder.shard_count; i++) {
         const clqi_shard *shard = &model->folder.shards[i];
         for (size_t j = 0; j < shard->table.count; j++) {
-            const clq_status status = add_stored(model, names, (clqi_model_part){shard, &shard->table.tensors[j]}, error);
+            const clq_status status =
+                add_stored(model, names, (clqi_model_part){shard, &shard->table.tensors[j]}, error);
             if (status != CLQ_OK) {
                 clqi_error_prefix(error, "%s: tensor '%s'", shard->path, shard->table.tensors[j].name);
                 return status;

@@ -4,7 +4,9 @@
 
 #include "base/size.h"
 
-enum { BAND_ROWS = 16 }; /* few enough to stay in the cache even when their addresses share one set */
+enum {
+    BAND_ROWS = 16
+}; /* few enough to stay in the cache even when their addresses share one set */
 
 void clqi_transpose(const void *source, uint64_t rows, uint64_t columns, uint64_t element_bytes, void *target)
 {

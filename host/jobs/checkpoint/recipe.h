@@ -5,7 +5,9 @@
 #include "clquant/checkpoint.h"
 #include "io/tensor_table.h"
 
-enum { CLQI_CHECKPOINT_SCHEMES = 7 };
+enum {
+    CLQI_CHECKPOINT_SCHEMES = 7
+};
 
 typedef struct clqi_storage {
     const char *scheme;

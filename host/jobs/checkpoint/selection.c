@@ -7,7 +7,9 @@
 #include "jobs/checkpoint/job.h"
 #include "jobs/checkpoint/knowledge.h"
 
-enum { NAMES_IN_A_WARNING = 6 };
+enum {
+    NAMES_IN_A_WARNING = 6
+};
 
 static const char not_divisible[] = "the scheme's blocks do not divide it";
 static const char has_relative[] = "runtimes fuse it with a layer that is left alone";

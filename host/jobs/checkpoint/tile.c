@@ -148,7 +148,8 @@ clq_status clqi_tile_run(clqi_tile_worker *worker, clqi_tile *tile, clq_error *e
 {
     const clqi_model *model = &worker->job->model;
     const clqi_work work = clqi_work_of(worker->job, tile->tensor);
-    const clq_status status = work.dtype ? convert_in_pieces(worker, tile, &work, error) : copy_bytes(worker, tile, error);
+    const clq_status status =
+        work.dtype ? convert_in_pieces(worker, tile, &work, error) : copy_bytes(worker, tile, error);
     /* The errors of files name their file already. */
     if (status != CLQ_OK && status != CLQ_IO_ERROR)
         clqi_error_prefix(error, "%s: tensor '%s'", model->sources[tile->tensor].values.shard->path,

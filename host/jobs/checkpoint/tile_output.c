@@ -49,8 +49,10 @@ static clq_status write_rows(clqi_tile_worker *worker, size_t product, clqi_tile
 static clq_status write_codes(clqi_tile_worker *worker, size_t product, clqi_tile *tile, const clq_tensor *codes,
                               clq_error *error)
 {
-    const clqi_stored_tensor *stored = clqi_target_part(&worker->job->products[product], tile->tensor, CLQI_PART_VALUES);
-    const uint64_t row_bytes = clq_tensor_bytes(codes) / tile->count, stored_row_bytes = stored->bytes / stored->shape[0];
+    const clqi_stored_tensor *stored =
+        clqi_target_part(&worker->job->products[product], tile->tensor, CLQI_PART_VALUES);
+    const uint64_t row_bytes = clq_tensor_bytes(codes) / tile->count,
+                   stored_row_bytes = stored->bytes / stored->shape[0];
     if (row_bytes == stored_row_bytes)
         return write_rows(worker, product, tile, CLQI_PART_VALUES, 1, codes->data, error);
     /* Each row ends with a whole word. */
@@ -75,7 +77,8 @@ static clq_status write_constants(clqi_tile_worker *worker, size_t product, clqi
                                   clq_error *error)
 {
     const clqi_job *job = worker->job;
-    const float input_scale = clqi_job_input_scale(job, job->products[product].targets[tile->tensor].recipe, tile->tensor);
+    const float input_scale =
+        clqi_job_input_scale(job, job->products[product].targets[tile->tensor].recipe, tile->tensor);
     CLQI_TRY(clqi_tile_write_part(worker, product, tile, CLQI_PART_GLOBAL_SCALE, 0, &global_scale, 4, error));
     CLQI_TRY(clqi_tile_write_part(worker, product, tile, CLQI_PART_INPUT_SCALE, 0, &input_scale, 4, error));
     return clqi_tile_write_part(worker, product, tile, CLQI_PART_SHAPE, 0, job->model.table.tensors[tile->tensor].shape,
@@ -102,7 +105,8 @@ static clq_status measure_error(clqi_tile_worker *worker, size_t product, clqi_t
     one.global_scale.data = quantized->global_scale.data;
     for (uint64_t row = (stride + stride / 2 - tile->first % stride) % stride; row < tile->count; row += stride) {
         one.codes.data = (char *)quantized->codes.data + row * clq_tensor_bytes(&one.codes);
-        one.scales.data = (char *)quantized->scales.data + row / recipe->info->block_rows * clq_tensor_bytes(&one.scales);
+        one.scales.data =
+            (char *)quantized->scales.data + row / recipe->info->block_rows * clq_tensor_bytes(&one.scales);
         if (one.zero_points.dtype)
             one.zero_points.data = (char *)quantized->zero_points.data + row * clq_tensor_bytes(&one.zero_points);
         CLQI_TRY(clq_dequantize(worker->reference, &one, &decoded, error));
@@ -144,7 +148,8 @@ clq_status clqi_tile_write_quantized(clqi_tile_worker *worker, size_t product, c
 
     CLQI_TRY(measure_error(worker, product, tile, values, &quantized, error));
     CLQI_TRY(write_codes(worker, product, tile, &quantized.codes, error));
-    CLQI_TRY(write_rows(worker, product, tile, CLQI_PART_SCALES, recipe->info->block_rows, quantized.scales.data, error));
+    CLQI_TRY(
+        write_rows(worker, product, tile, CLQI_PART_SCALES, recipe->info->block_rows, quantized.scales.data, error));
     if (options.asymmetric)
         CLQI_TRY(write_zero_points(worker, product, tile, &quantized.zero_points, error));
     return tile->first == 0 ? write_constants(worker, product, tile, options.global_scale, error) : CLQ_OK;
@@ -174,8 +179,8 @@ clq_status clqi_tile_write_plain(clqi_tile_worker *worker, size_t product, clqi_
         rows = worker->staging.data;
     }
     if (!target->column_stride)
-        return clqi_tile_write_part(worker, product, tile, CLQI_PART_VALUES, tile->first * columns * element, rows, bytes,
-                                    error);
+        return clqi_tile_write_part(worker, product, tile, CLQI_PART_VALUES, tile->first * columns * element, rows,
+                                    bytes, error);
     CLQI_TRY(clqi_scratch_reserve(&worker->transposed, bytes, error));
     clqi_transpose(rows, tile->count, columns, element, worker->transposed.data);
     const uint64_t run = tile->count * element, start = target->offset + tile->first * element;

@@ -1,0 +1,18 @@
+# demo [MODEL]          build, quantize a model (by default a small random Llama), and show size, error and speed
+(($# <= 1)) || die "demo takes one model: a folder, a safetensors file, or ORG/NAME in the Hugging Face cache"
+build product
+demo=$BUILD/demo
+model=${1:-$demo/model}
+mkdir -p "$demo/model"
+if (($# == 0)) && [[ ! -s $model/config.json ]]; then
+    echo "dev: making a Llama-shaped model of random weights in $model" >&2
+    "${CC:-cc}" -O2 -o "$demo/make_model" "$ROOT/scripts/make_demo_model.c"
+    "$demo/make_model" "$model"
+fi
+
+for scheme in mxfp4 mxfp8; do
+    printf '\n$ clquant quantize %q -o %q --scheme %s --force\n' "$model" "$demo/$scheme" "$scheme"
+    "$BUILD/clquant" quantize "$model" -o "$demo/$scheme" --scheme "$scheme" --force
+done
+echo
+echo "The very first run on a machine also compiles the kernels; later ones are faster."
