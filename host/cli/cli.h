@@ -57,7 +57,7 @@ typedef struct cli_command {
 
 /* The arguments. An option goes by its long name, and must be in the command's table or a common one. */
 typedef struct cli_list {
-    const char *const *items;
+    const char *const *items; /* NULL if there are none; else they end with NULL */
     size_t count;
 } cli_list;
 
@@ -111,6 +111,9 @@ json_t *cli_json_real(double value);
 /* Takes any bytes, such as a path: invalid UTF-8 becomes '?'. NULL gives null. */
 json_t *cli_json_text(const char *text);
 json_t *cli_json_shape(const uint64_t *shape, uint32_t rank);
+
+/* Takes over `value`. Without memory the array becomes NULL, which makes whatever holds it fail too. */
+void cli_json_append(json_t **array, json_t *value);
 
 /* Short texts, returned by value: cli_print("%s\n", cli_bytes(size).text). */
 typedef struct cli_label {

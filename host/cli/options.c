@@ -93,11 +93,12 @@ static clq_status check_value(const cli_option *option, const char *value, clq_e
 
 static clq_status append(struct cli_slot *slot, const char *value, clq_error *error)
 {
-    const char **grown = realloc(slot->values, (slot->count + 1) * sizeof *grown);
+    const char **grown = realloc(slot->values, (slot->count + 2) * sizeof *grown);
     if (!grown)
         return CLI_OUT_OF_MEMORY(error);
     slot->values = grown;
     slot->values[slot->count++] = value;
+    slot->values[slot->count] = NULL;
     return CLQ_OK;
 }
 

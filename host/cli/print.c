@@ -113,15 +113,19 @@ json_t *cli_json_text(const char *text)
     return value;
 }
 
+void cli_json_append(json_t **array, json_t *value)
+{
+    if (json_array_append_new(*array, value) != 0) {
+        json_decref(*array);
+        *array = NULL;
+    }
+}
+
 json_t *cli_json_shape(const uint64_t *shape, uint32_t rank)
 {
     json_t *sizes = json_array();
-    for (uint32_t axis = 0; axis < rank; axis++) {
-        if (json_array_append_new(sizes, json_integer((json_int_t)shape[axis])) != 0) {
-            json_decref(sizes);
-            return NULL;
-        }
-    }
+    for (uint32_t axis = 0; axis < rank; axis++)
+        cli_json_append(&sizes, json_integer((json_int_t)shape[axis]));
     return sizes;
 }
 

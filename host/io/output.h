@@ -13,7 +13,8 @@ typedef struct clqi_output_options {
     /* The output may not be, or contain, any of these, even with force. NULL entries are skipped. */
     const char *const *inputs;
     size_t input_count;
-    /* Force replaces a folder only if it holds a file whose name ends so, which spares a mistyped path. NULL: any. */
+    /* Force replaces a folder only if it holds a file whose name ends so, or nothing but folders that do. This spares
+     * a mistyped path. NULL allows any. */
     const char *replaces_folder_with;
 } clqi_output_options;
 

@@ -65,17 +65,42 @@ static clq_status already_exists(const char *path, clq_error *error)
     return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS, "%s: it already exists; use --force to replace it", path);
 }
 
+static bool names_one_with(const clqi_listing *listing, const char *suffix)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        if (clqi_path_has_suffix(listing->names[i], suffix))
+            return true;
+    return false;
+}
+
+/* A folder of several outputs holds nothing else. */
+static clq_status has_only_outputs(const char *path, const clqi_listing *listing, const char *suffix, bool *has_only,
+                                   clq_error *error)
+{
+    *has_only = true;
+    for (size_t i = 0; i < listing->count && *has_only; i++) {
+        char inside[PATH_MAX + NAME_MAX + 2];
+        clqi_listing inner = {0};
+        snprintf(inside, sizeof inside, "%s/%s", path, listing->names[i]);
+        CLQI_TRY(clqi_path_is_folder(inside) ? clqi_folder_list(inside, &inner, error) : CLQ_OK);
+        *has_only = names_one_with(&inner, suffix);
+        clqi_listing_free(&inner);
+    }
+    return CLQ_OK;
+}
+
 static clq_status check_folder_contents(const char *path, const clqi_output_options *options, clq_error *error)
 {
+    const char *suffix = options->replaces_folder_with;
     clqi_listing listing;
     CLQI_TRY(clqi_folder_list(path, &listing, error));
     const bool is_empty = listing.count == 0;
-    bool is_like_an_output = !options->replaces_folder_with;
-    for (size_t i = 0; i < listing.count && !is_like_an_output; i++)
-        is_like_an_output = clqi_path_has_suffix(listing.names[i], options->replaces_folder_with);
+    bool is_like_an_output = !suffix || names_one_with(&listing, suffix);
+    const clq_status status =
+        is_like_an_output ? CLQ_OK : has_only_outputs(path, &listing, suffix, &is_like_an_output, error);
     clqi_listing_free(&listing);
-    if (is_empty)
-        return CLQ_OK;
+    if (is_empty || status != CLQ_OK)
+        return status;
     if (!is_like_an_output)
         return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS,
                          "%s: it already exists, and has no %s file as an earlier output would, so even --force leaves "

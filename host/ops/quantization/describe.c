@@ -112,6 +112,7 @@ clq_status clqi_describe(const clq_tensor *values, const clq_quantize_options *g
     parts->codes.dtype = element->low == INT8_MIN && !options->biased_codes ? CLQ_I8 : CLQ_U8;
     parts->codes.shape[last] = clqi_divide_up(shaped.shape[last], element->bits == 4 ? 2 : 1);
     parts->scales.dtype = options->scale_dtype;
+    description->groups = group_values(&shaped, options, &scheme->info, &parts->scales);
     description->problem = (clqi_quantization){
         .scheme = scheme,
         .element = element,
@@ -122,7 +123,7 @@ clq_status clqi_describe(const clq_tensor *values, const clq_quantize_options *g
         .is_reciprocal = options->arithmetic == CLQ_ARITHMETIC_RECIPROCAL,
         .has_biased_codes = options->biased_codes,
         .has_given_scales = options->given_scales,
-        .geometry = simplify(group_values(&shaped, options, &scheme->info, &parts->scales), element->bits == 4),
+        .geometry = simplify(description->groups, element->bits == 4),
     };
     if (clqi_has_zero_points(element)) {
         parts->zero_points = parts->scales;

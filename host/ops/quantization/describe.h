@@ -7,7 +7,8 @@
 
 typedef struct clqi_description {
     clqi_quantization problem;
-    clq_quantized parts; /* without memory */
+    clqi_geometry groups; /* in the tensor's own axes; the problem's is simplified */
+    clq_quantized parts;  /* without memory */
     /* From the rows layout to the caller's. One with no rows is not needed. */
     clqi_arrangement code_arrangement, scale_arrangement;
 } clqi_description;
