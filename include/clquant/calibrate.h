@@ -6,6 +6,7 @@
 #define CLQUANT_CALIBRATE_H
 
 #include "clquant/context.h"
+#include "clquant/team.h"
 
 /* ---- Observing ---- */
 
@@ -81,7 +82,7 @@ CLQ_API clq_status clq_method_parse(const char *name, clq_method *method, clq_er
 CLQ_API const char *clq_method_name(clq_method method);
 
 typedef struct clq_method_rule {
-    const char *pattern; /* a name, a glob, or "re:" and a regular expression */
+    const char *pattern; /* a name or a glob over whole dotted parts, or "re:" and a regular expression */
     clq_method method;
 } clq_method_rule;
 
@@ -209,9 +210,12 @@ CLQ_API void clq_dataset_close(clq_dataset *dataset);
 CLQ_API const clq_dataset_info *clq_dataset_describe(const clq_dataset *dataset);
 CLQ_API const clq_dataset_tensor *clq_dataset_find(const clq_dataset *dataset, const char *name);
 
-/* Observes `count` samples from number `first` on, a piece at a time, and reports progress through the whole dataset.
- * To divide the work, give each device or machine other samples and merge. A failure may leave a part observed. */
+/* Refuses at once what saving to `path` would refuse later, and a path that is a sample. `dataset` may be NULL. */
+CLQ_API clq_status clq_dataset_check_output(const clq_dataset *dataset, const char *path, bool force, clq_error *error);
+
+/* Observes every sample, a piece at a time, on all the devices of the calibrator's context. The members of `team`, if
+ * that is not NULL, divide the work, and each ends with the whole result. After a failure the state is as it was. */
 CLQ_API clq_status clq_calibrator_observe_dataset(clq_calibrator *calibrator, const clq_dataset *dataset,
-                                                  uint64_t first, uint64_t count, clq_error *error);
+                                                  const clq_team *team, clq_error *error);
 
 #endif

@@ -1,0 +1,22 @@
+/* The steps of clq_calibrator_compute(), which the plot shares. */
+#ifndef CLQI_JOBS_CALIBRATION_COMPUTE_H
+#define CLQI_JOBS_CALIBRATION_COMPUTE_H
+
+#include "jobs/calibration/calibrator.h"
+
+/* Checks `given`, and resolves its defaults. */
+clq_status clqi_calibrate_options_read(const clq_calibrate_options *given, clq_calibrate_options *options,
+                                       clq_error *error);
+
+/* Here and below, `rows` has one for each tensor. Sets their methods. */
+clq_status clqi_assign_methods(const clq_calibrator *calibrator, const clq_calibrate_options *options, bool warns,
+                               clq_range *rows, clq_error *error);
+
+/* Fills in the rest of each row by its method, except the name. */
+clq_status clqi_choose_ranges(const clq_calibrator *calibrator, const clq_calibrate_options *options, clq_range *rows,
+                              clq_error *error);
+
+/* One warning for each kind of note. */
+void clqi_warn_of_notes(const clq_calibrator *calibrator, const clq_range *rows);
+
+#endif
