@@ -1,0 +1,16 @@
+# Each fuzz_NAME.c is a libFuzzer target, which ./dev fuzz builds with clang. Other builds only compile them.
+option(CLQUANT_FUZZ "Link the fuzz targets (needs clang, and -fsanitize=fuzzer-no-link in the C flags)" OFF)
+
+file(GLOB fuzz_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/fuzz_*.c)
+add_library(fuzz_support STATIC ${CMAKE_CURRENT_LIST_DIR}/support.c)
+target_link_libraries(fuzz_support PUBLIC test_support)
+if(CLQUANT_FUZZ)
+  foreach(source ${fuzz_sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE fuzz_support -fsanitize=fuzzer)
+  endforeach()
+else()
+  add_library(fuzz_targets OBJECT ${fuzz_sources})
+  target_link_libraries(fuzz_targets PRIVATE fuzz_support)
+endif()
