@@ -17,6 +17,9 @@ clq_status clqi_json_parse_strict(const char *text, size_t bytes, json_t **value
 /* clqi_json_parse() on a file, which must hold an object. The error names the path. */
 clq_status clqi_json_load(const char *path, json_t **object, clq_error *error);
 
+/* Whether a JSON string can hold `text`. */
+bool clqi_is_utf8(const char *text);
+
 /* The text of a literal; NULL for any other value. */
 const char *clqi_json_literal(const json_t *value);
 

@@ -60,8 +60,7 @@ static clq_status open_safetensors(cast_job *job, const char *path, const clqi_o
         clqi_error_prefix(error, "%s", path ? path : "the output");
         return status;
     }
-    CLQI_TRY(clqi_output_open_file(path, options, &job->output, error));
-    return clqi_safetensors_begin(&job->table, &job->output.file, error);
+    return clqi_output_open_file(path, options, &job->output, error);
 }
 
 static clq_status open_raw(cast_job *job, const char *path, const clqi_output_options *options, clq_error *error)
@@ -94,7 +93,8 @@ static clq_status open_output(cast_job *job, const char *path, clq_error *error)
     uint64_t bytes = input->options.raw || input->options.generate ? input->total : 0;
     for (size_t i = 0; i < input->report->table.count; i++)
         bytes = clqi_add(bytes, input->report->rows[i].tensor.output_bytes);
-    return clqi_output_check_space(&job->output, bytes, error);
+    CLQI_TRY(clqi_output_check_space(&job->output, bytes, error));
+    return input->options.raw ? CLQ_OK : clqi_safetensors_begin(&job->table, &job->output.file, error);
 }
 
 static clqi_place place_of(const cast_job *job, const char *name, int array)

@@ -5,6 +5,7 @@
 
 #include "base/options.h"
 #include "base/tensor.h"
+#include "io/json.h"
 #include "io/path.h"
 #include "jobs/cast/encoder.h"
 #include "jobs/cast/stored.h"
@@ -53,6 +54,8 @@ static clq_status open_tensors(const char *path, clqi_cast_input *input, clq_err
     const char *name = options->tensors && options->tensors[0] ? options->tensors[0] : "input";
     if (!path == !options->generate)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "give either an input file or a pattern to generate");
+    if (!clqi_is_utf8(name))
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the name '%s' is not UTF-8", name);
     input->path = path ? path : "the generated input";
     if (!path && options->rank == 0)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a generated input needs --shape");

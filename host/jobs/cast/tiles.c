@@ -86,6 +86,9 @@ static clq_status plan(clqi_tiles *tiles, clq_dtype dtype, bool has_scales, uint
         return CLQ_OK;
     uint64_t steps[CLQ_MAX_RANK] = {0};
     find_steps(&tiles->whole, has_scales, &view, steps);
+    clq_quantize_options options = tiles->whole.options;
+    if (view.rank != tiles->whole.rank && options.grouping == CLQ_GROUPING_BLOCK_AXIS)
+        options.axis = 1;
     uint32_t cut = 0;
     for (; cut + 1 < view.rank && product(view.shape, cut + 1, view.rank) > tile_values; cut++) {
         if (steps[cut] != 1 && view.shape[cut] != 1)
@@ -98,9 +101,9 @@ static clq_status plan(clqi_tiles *tiles, clq_dtype dtype, bool has_scales, uint
     view.shape[cut] = steps[cut] ? clqi_min(clqi_max(wanted / steps[cut], 1) * steps[cut], extent) : extent;
     tiles->per_slab = clqi_divide_up(extent, view.shape[cut]);
     tiles->count *= tiles->per_slab;
-    CLQI_TRY(clq_quantized_describe(&view, &tiles->whole.options, &tiles->full, error));
+    CLQI_TRY(clq_quantized_describe(&view, &options, &tiles->full, error));
     view.shape[cut] = extent - (tiles->per_slab - 1) * view.shape[cut];
-    return clq_quantized_describe(&view, &tiles->whole.options, &tiles->last, error);
+    return clq_quantized_describe(&view, &options, &tiles->last, error);
 }
 
 clq_status clqi_tiles_open(clqi_tiles *tiles, const clq_quantized *whole, clq_dtype dtype, bool has_scales,
