@@ -2,8 +2,8 @@
  * one vector, so the scale rule and the search run on all 16 at once, and the values are encoded while in cache.
  * Defined by: reference/quantize.c, bit for bit.
  * Options:    VALUES_PER_ITEM.
- * Assumes:    contiguous groups of at most 256 values, which are whole runs (for NVFP4, pairs of them are). */
-#include "quantize/encode_run.h"
+ * Assumes:    contiguous groups of at most 256 values; with float scales, of whole runs. */
+#include "quantize/encode_quad.h"
 
 #define LONGEST_GROUP (SCALE_FORMAT == SCALE_FLOAT ? 256 : BLOCK_COLUMNS)
 
@@ -76,13 +76,17 @@ INLINE group_scale search_batch(batch work, group_scale plain, value_range range
 #endif
 
 /* The scales where scalar loads can spread them over a vector. */
-typedef union batch_scales {
-    group_scale lanes;
-    struct {
-        uint stored[16];
-        float step[16], inverse[16];
-        int zero_point[16];
-    } each;
+typedef struct batch_scales {
+    union {
+        group_scale lanes;
+        struct {
+            uint stored[16];
+            float step[16], inverse[16];
+            int zero_point[16];
+        } each;
+    };
+    uint e2m1_origins[16];
+    bool is_ordinary; /* finite, and within what the fast encoders take */
 } batch_scales;
 
 INLINE group_scale scale_of(const batch_scales *all, uint group)
@@ -91,55 +95,104 @@ INLINE group_scale scale_of(const batch_scales *all, uint group)
                          all->each.zero_point[group]};
 }
 
-INLINE void encode_batch(batch work, const batch_scales *all, __global uchar *codes, bool streams,
-                         const quantization_arguments *problem)
+INLINE void choose_scales(batch work, ulong first, batch_scales *all, __global void *scales, __global int *zero_points,
+                          __global uint *not_finite, const quantization_arguments *problem)
 {
-    for (uint group = 0; group < work.groups; group += LONGEST_GROUP < RUN ? 2 : 1) {
-        group_scale first = scale_of(all, group);
-        group_scale second = first;
-        if (LONGEST_GROUP < RUN) {
-            second = scale_of(all, group + 1);
-            if (SPLITS_BY_PARITY)
-                first.step = second.step = (float16)(first.step.lo, second.step.lo);
-        }
-        for (uint at = group * work.length, done = 0; done < work.length; at += RUN, done += RUN) {
-            prefetch_run(work.values + at + GREATER(PREFETCH_DISTANCE / sizeof(stored_float), 16 * work.length));
-            store_run(encode_run(work.values + at, first, second, problem), codes + at / CODES_PER_BYTE, streams);
-        }
+    value_range range = {0, batch_maxima(work, HAS_ZERO_POINTS ? POSITIVE : EITHER_SIGN)};
+    if (HAS_ZERO_POINTS)
+        range.negative = batch_maxima(work, NEGATIVE);
+    group_scale scale = plain_scale(range, problem);
+#if SEARCH
+    scale = search_batch(work, scale, range, problem);
+#endif
+    store_scales(scale, scales, zero_points, first, work.groups, problem);
+    all->lanes = scale;
+
+    int16 is_unusual = largest_of(range) >= F32_INFINITY;
+#if ENCODES_IN_WORDS
+    vstore16(e2m1_origin(scale.stored), 0, all->e2m1_origins);
+    is_unusual |= scale.stored < (uint)LEAST_WORD_SCALE && range.positive != 0U;
+#endif
+    all->is_ordinary = !any_lane(is_unusual);
+    if (!all->is_ordinary && any_lane(largest_of(range) >= F32_INFINITY))
+        flag_if_not_finite(F32_INFINITY, not_finite);
+}
+
+INLINE void encode_any_batch(batch work, const batch_scales *all, __global uchar *codes,
+                             const quantization_arguments *problem)
+{
+#pragma nounroll
+    for (uint at = 0; at < work.groups * work.length; at += LANES)
+        encode_vector(work.values + at, scale_of(all, at / work.length), codes + at / CODES_PER_BYTE, problem);
+}
+
+#if HAS_X86_BYTES
+
+INLINE uint16 encode_run_of_batch(batch work, const batch_scales *all, uint run)
+{
+    __global const stored_float *values = work.values + run * RUN;
+    prefetch_run(values + 32 * work.length + PREFETCH_DISTANCE / sizeof(stored_float));
+#if ENCODES_IN_WORDS
+    return e2m1_steps(values, all->e2m1_origins[run]);
+#elif BLOCK_COLUMNS == 16
+    group_scale first = scale_of(all, 2 * run);
+    group_scale second = scale_of(all, 2 * run + 1);
+    if (SPLITS_BY_PARITY)
+        first.step = second.step = (float16)(first.step.lo, second.step.lo);
+    return encode_run(values, first, second);
+#else
+    /* Multiplying by the reciprocal is exact for numbers this small. */
+    const group_scale scale = scale_of(all, run * (65536 * RUN / work.length + 1) >> 16);
+    return encode_run(values, scale, scale);
+#endif
+}
+
+INLINE void encode_whole_batch(batch work, const batch_scales *all, __global uchar *codes,
+                               const quantization_arguments *problem)
+{
+    if (!all->is_ordinary) {
+        encode_any_batch(work, all, codes, problem);
+        return;
+    }
+    const bool streams = problem->streams_output && (size_t)codes % 64 == 0;
+#pragma nounroll
+    for (uint at = 0; at < 16 * work.length; at += QUAD) {
+        uint16 words[4];
+#pragma unroll
+        for (uint run = 0; run < 4; run++)
+            words[run] = encode_run_of_batch(work, all, at / RUN + run);
+        store_quad(work.values + at, words, codes + at / CODES_PER_BYTE, streams, problem);
     }
 }
 
-INLINE void mark_nan_blocks(batch work, const batch_scales *all, __global uchar *codes)
-{
-    for (uint group = 0; group < work.groups; group++)
-        if (all->each.stored[group] == E8M0_NAN)
-            store_run((ushort)(CODE_SIGN - 1), codes + group * RUN / CODES_PER_BYTE, false);
-}
+#else
+#define encode_whole_batch encode_any_batch
+#endif
 
 __kernel void quantize(QUANTIZE_PARAMETERS)
 {
     const uint length = SCALE_FORMAT == SCALE_FLOAT ? (uint)problem.columns : BLOCK_COLUMNS;
     const ulong groups_per_item = VALUES_PER_ITEM / length / 16 * 16;
-    const ulong end = LESSER(problem.rows, (get_global_id(0) + 1) * groups_per_item);
-    const bool streams = problem.streams_output && (size_t)codes % 64 == 0;
+    const ulong start = get_global_id(0) * groups_per_item;
+    const ulong groups = LESSER(problem.rows - start, groups_per_item);
+    const ulong whole_batches = groups / 16;
+    batch_scales all[2];
 
-    for (ulong first = get_global_id(0) * groups_per_item; first < end; first += 16) {
-        const batch work = {input + first * length, (uint)LESSER(end - first, 16UL), length};
-        __global uchar *batch_codes = codes + first * length / CODES_PER_BYTE;
-        value_range range = {0, batch_maxima(work, HAS_ZERO_POINTS ? POSITIVE : EITHER_SIGN)};
-        if (HAS_ZERO_POINTS)
-            range.negative = batch_maxima(work, NEGATIVE);
-        batch_scales all = {plain_scale(range, &problem)};
-#if SEARCH
-        all.lanes = search_batch(work, all.lanes, range, &problem);
-#endif
-        store_scales(all.lanes, scales, zero_points, first, work.groups, &problem);
-        encode_batch(work, &all, batch_codes, streams, &problem);
-        if (any_not_finite(largest_of(range))) {
-            flag_if_not_finite(F32_INFINITY, not_finite);
-            if (SCALE_FORMAT == SCALE_E8M0)
-                mark_nan_blocks(work, &all, batch_codes);
-        }
+    /* Scales run one batch ahead, so that their long chain of dependent steps overlaps the encoding. */
+    for (ulong turn = 0; turn <= whole_batches; turn++) {
+        const ulong first = start + turn * 16;
+        if (turn < whole_batches)
+            choose_scales((batch){input + first * length, 16, length}, first, &all[turn % 2], scales, zero_points,
+                          not_finite, &problem);
+        if (turn > 0)
+            encode_whole_batch((batch){input + (first - 16) * length, 16, length}, &all[(turn - 1) % 2],
+                               codes + (first - 16) * length / CODES_PER_BYTE, &problem);
+    }
+    if (groups % 16) {
+        const ulong first = start + whole_batches * 16;
+        const batch rest = {input + first * length, groups % 16, length};
+        choose_scales(rest, first, all, scales, zero_points, not_finite, &problem);
+        encode_any_batch(rest, all, codes + first * length / CODES_PER_BYTE, &problem);
     }
     FINISH_STREAMING();
 }

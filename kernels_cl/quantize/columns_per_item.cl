@@ -2,18 +2,9 @@
  * Defined by: reference/quantize.c, bit for bit.
  * Options:    COLUMNS_PER_ITEM.
  * Assumes:    groups that extend along the middle axis alone; an inner axis of whole vectors; no search but MX's. */
-#include "quantize/encode_run.h"
+#include "quantize/vectors.h"
 
 #define VECTORS (COLUMNS_PER_ITEM / LANES)
-
-INLINE void store_vector(uint16 vector, __global uchar *target)
-{
-#if CODES_PER_BYTE == 2
-    STORE(uchar8, target, CONVERT(as_ulong8(vector) | as_ulong8(vector) >> 28, uchar8));
-#else
-    STORE(uchar16, target, CONVERT(vector, uchar16));
-#endif
-}
 
 __kernel void quantize(QUANTIZE_PARAMETERS)
 {
@@ -42,14 +33,14 @@ __kernel void quantize(QUANTIZE_PARAMETERS)
         chosen[i] = search_lanes(values, (uint)rows, chosen[i], ranges[i], &problem);
 #endif
         store_scales(chosen[i], scales, zero_points, band * width + column + i * LANES, LANES, &problem);
-        if (any_not_finite(largest_of(ranges[i])))
+        if (any_lane(largest_of(ranges[i]) >= F32_INFINITY))
             flag_if_not_finite(F32_INFINITY, not_finite);
     }
 
     for (ulong row = 0; row < rows; row++) {
         for (uint i = 0; i < vectors; i++) {
             const ulong index = first + row * width + i * LANES;
-            store_vector(encode(load_floats(input + index), chosen[i], &problem), codes + index / CODES_PER_BYTE);
+            encode_vector(input + index, chosen[i], codes + index / CODES_PER_BYTE, &problem);
         }
     }
 }

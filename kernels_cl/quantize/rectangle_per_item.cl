@@ -3,7 +3,7 @@
  * Defined by: reference/quantize.c, bit for bit.
  * Options:    VALUES_PER_ITEM.
  * Assumes:    float scales; rectangles whose rows of codes start on a byte. */
-#include "quantize/encode_run.h"
+#include "quantize/encode_quad.h"
 
 #include "common/groups.h"
 
@@ -18,12 +18,21 @@ INLINE uint16 rectangle_maximum(__global const stored_float *input, rectangle gr
 INLINE void encode_row(__global const stored_float *values, ulong count, ulong ahead, group_scale scale,
                        __global uchar *codes, const quantization_arguments *problem)
 {
-    const bool streams = problem->streams_output && (size_t)codes % 64 == 0;
     ulong at = 0;
-    for (; at + RUN <= count; at += RUN) {
-        prefetch_run(values + at + ahead);
-        store_run(encode_run(values + at, scale, scale, problem), codes + at / CODES_PER_BYTE, streams);
+#if HAS_X86_BYTES
+    const bool streams = problem->streams_output && (size_t)codes % 64 == 0;
+    for (; at + QUAD <= count; at += QUAD) {
+        uint16 words[4];
+#pragma unroll
+        for (int run = 0; run < 4; run++) {
+            prefetch_run(values + at + run * RUN + ahead);
+            words[run] = encode_run(values + at + run * RUN, scale, scale);
+        }
+        store_quad(values + at, words, codes + at / CODES_PER_BYTE, streams, problem);
     }
+#endif
+    for (; at + LANES <= count; at += LANES)
+        encode_vector(values + at, scale, codes + at / CODES_PER_BYTE, problem);
     for (; at < count; at += CODES_PER_BYTE) {
         const bool has_pair = CODES_PER_BYTE == 2 && at + 1 < count;
         uint16 stored = values[at];

@@ -25,7 +25,7 @@ typedef struct shape {
 static const shape hard_shapes[] = {
     {{1, 19, 96}, .group_size = 32, .pattern = CLQI_PATTERN_HARD},
     {{1, 5, 256}, .group_size = 256, .pattern = CLQI_PATTERN_HARD},
-    {{2, 3, 128}, .group_size = 64, .pattern = CLQI_PATTERN_GAUSSIAN},
+    {{2, 5, 192}, .group_size = 96, .pattern = CLQI_PATTERN_MODERATE},
     {{1, 11, 64}, .group_size = 64, .pattern = CLQI_PATTERN_NOT_FINITE},
     {{1, 1, 32}, .group_size = 16, .pattern = CLQI_PATTERN_HARD},
     {{1, 5, 75}, .pattern = CLQI_PATTERN_HARD},

@@ -18,10 +18,10 @@ typedef enum group_kind {
     TIES,     /* halfway between two elements, and one unit either side */
     BOUNDARY, /* a maximum at a step of some scale rule, and one unit either side */
     WIDE,     /* exponents far apart, for the elements' subnormals */
-    TINY,     /* in and near the input's subnormals */
     NEAR_OVERFLOW,
     ANY_BITS,
     ZEROS,
+    TINY, /* in and near the input's subnormals */
     KIND_COUNT,
 } group_kind;
 
@@ -30,6 +30,7 @@ typedef struct maker {
     uint64_t state;
     group_kind kind;
     int exponent;
+    bool is_moderate;
 } maker;
 
 void clqi_fill_gaussian(void *values, clq_dtype dtype, uint64_t count, uint64_t seed)
@@ -104,9 +105,9 @@ static float make_magnitude(maker *make, uint64_t member)
 static void fill_group(maker *make, const clqi_group *group, void *values)
 {
     const clq_dtype dtype = make->problem->dtype;
-    const bool is_anywhere = dtype != CLQ_F16 && random_between(make, 0, 2) == 0;
-    make->kind = (group_kind)random_between(make, 0, KIND_COUNT - 1);
-    make->exponent = is_anywhere ? random_between(make, -136, 120) : random_between(make, -12, 2);
+    const bool is_anywhere = !make->is_moderate && dtype != CLQ_F16 && random_between(make, 0, 2) == 0;
+    make->kind = (group_kind)random_between(make, 0, make->is_moderate ? TINY - 1 : KIND_COUNT - 1);
+    make->exponent = is_anywhere ? random_between(make, -136, 120) : random_between(make, make->is_moderate ? -5 : -12, 2);
     if (is_anywhere && make->kind == BOUNDARY && random_between(make, 0, 1))
         make->exponent = random_between(make, -128, -125);
     const bool group_is_negative = random_between(make, 0, 1);
@@ -149,7 +150,7 @@ static void store_given_scale(maker *make, const clqi_quantized_arrays *arrays, 
 void clqi_fill_values(const clqi_quantization *problem, clqi_pattern pattern, uint64_t seed, void *values,
                       const clqi_quantized_arrays *arrays)
 {
-    maker make = {.problem = problem, .state = seed, .exponent = -10};
+    maker make = {.problem = problem, .state = seed, .exponent = -10, .is_moderate = pattern == CLQI_PATTERN_MODERATE};
     if (pattern == CLQI_PATTERN_GAUSSIAN)
         clqi_fill_gaussian(values, problem->dtype, clqi_value_count(&problem->geometry), seed);
     for (uint64_t number = 0; number < clqi_group_count(&problem->geometry); number++) {

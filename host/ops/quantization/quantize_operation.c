@@ -24,8 +24,7 @@ static bool has_short_groups_of_runs(const void *parameters)
 {
     const clqi_quantization *problem = parameters;
     const uint64_t length = short_group_length(problem);
-    return length &&
-           (clqi_scale_format(problem) == CLQ_SCALE_FLOAT ? length : clqi_value_count(&problem->geometry)) % RUN == 0;
+    return length && (clqi_scale_format(problem) != CLQ_SCALE_FLOAT || length % RUN == 0);
 }
 
 static bool has_short_groups_of_octets(const void *parameters)

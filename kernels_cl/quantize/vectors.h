@@ -1,0 +1,59 @@
+/* What the quantize kernels for CPUs share: 16 values, or 16 groups, at a time. */
+#include "common/runs.h"
+#include "quantize/contract.h"
+
+INLINE void encode_vector(__global const stored_float *values, group_scale scale, __global uchar *target,
+                          const quantization_arguments *problem)
+{
+    const uint16 codes = encode(load_floats(values), scale, problem);
+#if CODES_PER_BYTE == 2
+    STORE(uchar8, target, CONVERT(as_ulong8(codes) | as_ulong8(codes) >> 28, uchar8));
+#else
+    STORE(uchar16, target, CONVERT(codes, uchar16));
+#endif
+}
+
+INLINE bool any_lane(int16 condition)
+{
+    const ulong2 flags = as_ulong2(CONVERT(condition, char16));
+    return (flags.x | flags.y) != 0;
+}
+
+/* Stores the first `count` lanes. */
+INLINE void store_scales(group_scale scale, __global void *scales, __global int *zero_points, ulong first, uint count,
+                         const quantization_arguments *problem)
+{
+    if (count < LANES) {
+        for (uint i = 0; i < count; i++)
+            store_scale(scales, zero_points, first + i, scale.stored[i], scale.zero_point[i], problem);
+        return;
+    }
+    if (SCALE_FORMAT != SCALE_FLOAT)
+        STORE(uchar16, (__global uchar *)scales + first, CONVERT(scale.stored, uchar16));
+    else if (problem->scale_type == TYPE_F32)
+        STORE(uint16, (__global uint *)scales + first, scale.stored);
+    else
+        STORE(ushort16, (__global ushort *)scales + first, CONVERT(scale.stored, ushort16));
+    if (HAS_ZERO_POINTS)
+        STORE(int16, zero_points + first, scale.zero_point);
+}
+
+#if SEARCH
+
+/* Searches 16 groups at once. values[i] holds value number i of each. */
+INLINE group_scale search_lanes(const float16 *values, uint count, group_scale plain, value_range range,
+                                const quantization_arguments *problem)
+{
+    uint16 sums[SEARCH_TERMS];
+    for (int term = 0; term < SEARCH_TERMS; term++) {
+        const group_scale candidate = search_candidate(plain, term, problem);
+        uint16 sum = 0;
+#pragma unroll 4
+        for (uint i = 0; i < count; i++)
+            sum += search_term(values[i], candidate, range, term);
+        sums[term] = sum;
+    }
+    return search_end(plain, range, sums, count, problem);
+}
+
+#endif
