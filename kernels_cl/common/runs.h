@@ -79,9 +79,16 @@ INLINE keys greater_keys(keys a, keys b)
 /* `count` is a multiple of KEYS_PER_VECTOR. */
 INLINE keys greatest_keys(keys so_far, __global const stored_float *values, ulong count, side wanted)
 {
-    for (ulong i = 0; i < count; i += KEYS_PER_VECTOR)
+    /* Two chains, since each step waits for the one before. */
+    keys other = so_far;
+    ulong i = 0;
+    for (; i + 2 * KEYS_PER_VECTOR <= count; i += 2 * KEYS_PER_VECTOR) {
         so_far = greater_keys(so_far, keys_of(LOAD(keys, values + i), wanted));
-    return so_far;
+        other = greater_keys(other, keys_of(LOAD(keys, values + i + KEYS_PER_VECTOR), wanted));
+    }
+    if (i < count)
+        so_far = greater_keys(so_far, keys_of(LOAD(keys, values + i), wanted));
+    return greater_keys(so_far, other);
 }
 
 #define FOLD(a, b, low, high)                                                                 \

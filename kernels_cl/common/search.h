@@ -1,5 +1,5 @@
-/* The `search` rule: for each of SEARCH_TERMS, take search_candidate() and sum search_term() over the group; then call
- * search_end(). The sums fit 32 bits for groups of up to 256 values.
+/* The `search` rule: for each of SEARCH_TERMS, take search_candidate() and sum search_term() over the group's values,
+ * each as search_prepare() leaves it; then call search_end(). The sums fit 32 bits for groups of up to 256 values.
  * Defined by: reference/scale_search.c.
  * Options:    SEARCH; CODES_BELOW and CODES_ABOVE for NVFP4; SHRINK_CANDIDATES and SHRINK_DENOMINATOR for integers. */
 #include "common/scales.h"
@@ -9,6 +9,18 @@
 #ifndef SEARCH_SUM
 #define SEARCH_SUM lane_uint
 #endif
+
+/* Both are in the search's own units. */
+typedef struct search_value {
+    lane_float value;
+#if IS_INTEGER
+    lane_uint top_level; /* on its side of zero, as f32 bits */
+#endif
+} search_value;
+
+typedef struct search_scale {
+    lane_float step, inverse;
+} search_scale;
 
 #if SCALE_FORMAT == SCALE_E8M0
 
@@ -20,21 +32,27 @@
 #define GAIN_UNIT_EXPONENT (2 * MAX_EXPONENT - MANTISSA_BITS - 22)
 #define LOSS_UNIT_EXPONENT (2 * (MIN_EXPONENT - MANTISSA_BITS) - 24)
 
-INLINE group_scale search_candidate(group_scale plain, int term, const quantization_arguments *problem)
+INLINE search_scale search_candidate(group_scale plain, value_range range, int term,
+                                     const quantization_arguments *problem)
 {
-    return plain;
+    const float per_unit = term == GAIN ? as_float(F32_POWER_OF_TWO(-GAIN_UNIT_EXPONENT))
+                                        : -as_float(F32_POWER_OF_TWO(-LOSS_UNIT_EXPONENT));
+    return (search_scale){0, per_unit};
 }
 
-INLINE lane_uint search_term(lane_float x, group_scale plain, value_range range, int term)
+/* What the larger scale gains on this value. The bound keeps an infinity's defined; search_end() ignores it. */
+INLINE search_value search_prepare(lane_float x, group_scale plain, value_range range)
 {
-    /* The bound keeps an infinity's terms defined; search_end() ignores them. */
-    const lane_uint scaled = least(magnitude_bits(apply_scale(x, plain)), F32_POWER_OF_TWO(MAX_EXPONENT + 1));
-    const lane_float value = as_lane_float(scaled);
+    const lane_float value =
+        as_lane_float(least(magnitude_bits(apply_scale(x, plain)), F32_POWER_OF_TWO(MAX_EXPONENT + 1)));
     const lane_float a = round_to_element(value);
     const lane_float b = 2.0f * round_to_element(0.5f * value);
-    const lane_float gain = (b - a) * ((value - a) + (value - b));
-    const lane_float counted = term == GAIN ? gain * as_float(F32_POWER_OF_TWO(-GAIN_UNIT_EXPONENT))
-                                            : gain * -as_float(F32_POWER_OF_TWO(-LOSS_UNIT_EXPONENT));
+    return (search_value){(b - a) * ((value - a) + (value - b))};
+}
+
+INLINE lane_uint search_term(search_value gain, search_scale unit)
+{
+    const lane_float counted = gain.value * unit.inverse;
     return as_lane_uint(CONVERT(GREATER(counted, 0.0f), lane_int));
 }
 
@@ -68,30 +86,49 @@ INLINE lane_uint candidate_bits(group_scale plain, lane_int term, const quantiza
 #endif
 }
 
-INLINE group_scale search_candidate(group_scale plain, int term, const quantization_arguments *problem)
+INLINE lane_float error_unit(value_range range)
 {
-    return scale_from_stored(candidate_bits(plain, term, problem), plain.zero_point, problem);
+    const lane_uint field = largest_of(range) >> 23;
+    return as_lane_float(field >= 254U ? 0U : least(265U - field, 254U) << 23);
 }
 
-INLINE lane_uint search_term(lane_float x, group_scale candidate, value_range range, int term)
+INLINE search_scale search_candidate(group_scale plain, value_range range, int term,
+                                     const quantization_arguments *problem)
 {
+    const group_scale candidate = scale_from_stored(candidate_bits(plain, term, problem), 0, problem);
+    const lane_uint unbounded = as_lane_uint(exact_multiply(candidate.step, error_unit(range)));
+    const lane_float step = as_lane_float(least(greatest(unbounded, F32_POWER_OF_TWO(-60)), F32_POWER_OF_TWO(60)));
+    return (search_scale){step, exact_divide(1.0f, step)};
+}
+
+INLINE search_value search_prepare(lane_float x, group_scale plain, value_range range)
+{
+    search_value prepared = {exact_multiply(magnitude_of(x), error_unit(range))};
 #if IS_INTEGER
-    const lane_float origin =
-        INTEGER_ROUNDER + (HAS_ZERO_POINTS ? CONVERT(candidate.zero_point, lane_float) : (lane_float)0);
-    const lane_float element = magnitude_of(rounded_level(x, candidate) - origin);
-#else
-    const lane_float element = round_to_element(apply_scale(magnitude_of(x), candidate));
+    const lane_int top = as_lane_int(x) < 0 ? plain.zero_point - ELEMENT_LOW : ELEMENT_HIGH - plain.zero_point;
+    prepared.top_level = as_lane_uint(CONVERT(top, lane_float));
 #endif
-    const lane_uint restored = least(as_lane_uint(exact_multiply(element, candidate.step)), F32_LARGEST);
-    const lane_float unit = as_lane_float(least(265U - (largest_of(range) >> 23), 254U) << 23);
-    const lane_float error = exact_multiply(exact_add(magnitude_of(x), as_lane_float(restored ^ F32_SIGN)), unit);
+    return prepared;
+}
+
+/* Plain operators will do: in these units, anything subnormal adds nothing. */
+INLINE lane_uint search_term(search_value x, search_scale candidate)
+{
+    const lane_float level = x.value * candidate.inverse;
+#if IS_INTEGER
+    const lane_float element =
+        (as_lane_float(least(as_lane_uint(level), x.top_level)) + INTEGER_ROUNDER) - INTEGER_ROUNDER;
+#else
+    const lane_float element = round_to_element(level);
+#endif
+    const lane_float error = x.value - element * candidate.step;
     return as_lane_uint(CONVERT(error * error, lane_int));
 }
 
 INLINE group_scale search_end(group_scale plain, value_range range, const SEARCH_SUM *sums, SEARCH_SUM count,
                               const quantization_arguments *problem)
 {
-    const SEARCH_SUM margin = count + (sums[PLAIN_TERM] >> 20);
+    const SEARCH_SUM margin = 8 * count + (sums[PLAIN_TERM] >> 20);
     SEARCH_SUM least_error = GREATER(sums[PLAIN_TERM], margin) - margin;
     lane_int best = PLAIN_TERM;
 #pragma unroll

@@ -3,9 +3,12 @@
  * Defined by: reference/quantize.c, bit for bit.
  * Options:    VALUES_PER_ITEM.
  * Assumes:    contiguous groups of at most 256 values; with float scales, of whole runs. */
-#include "quantize/encode_quad.h"
+#include "quantize/mx_in_words.h"
 
 #define LONGEST_GROUP (SCALE_FORMAT == SCALE_FLOAT ? 256 : BLOCK_COLUMNS)
+
+/* A scale is a long chain of dependent steps; working out several batches' in a row lets the chains overlap. */
+#define BATCHES_AT_ONCE (SCALE_FORMAT == SCALE_E4M3 ? 8 : 2)
 
 typedef struct batch {
     __global const stored_float *values;
@@ -18,28 +21,35 @@ INLINE __global const stored_float *group_values(batch work, uint group)
     return work.values + LESSER(group, work.groups - 1) * work.length;
 }
 
-INLINE keys fold_two_groups(batch work, uint a, uint b, side wanted)
-{
-    if (LONGEST_GROUP < KEYS_PER_VECTOR) {
-        const uint16 both = (uint16)(LOAD(uint8, group_values(work, a)), LOAD(uint8, group_values(work, b)));
-        return keys_of(REINTERPRET(both, keys), wanted);
-    }
-    return fold_halves(greatest_keys(0, group_values(work, a), work.length, wanted),
-                       greatest_keys(0, group_values(work, b), work.length, wanted));
-}
-
 /* Groups 4 apart share a vector, which makes the last two folds leave all 16 in order. */
 INLINE keys fold_four_groups(batch work, uint first, side wanted)
 {
-    return fold_quarters(fold_two_groups(work, first, first + 4, wanted),
-                         fold_two_groups(work, first + 8, first + 12, wanted));
+    __global const stored_float *values[4];
+    keys most[4];
+#pragma unroll
+    for (uint i = 0; i < 4; i++)
+        values[i] = group_values(work, first + 4 * i);
+    if (LONGEST_GROUP < KEYS_PER_VECTOR) {
+        const uint16 low = (uint16)(LOAD(uint8, values[0]), LOAD(uint8, values[1]));
+        const uint16 high = (uint16)(LOAD(uint8, values[2]), LOAD(uint8, values[3]));
+        return fold_quarters(keys_of(REINTERPRET(low, keys), wanted), keys_of(REINTERPRET(high, keys), wanted));
+    }
+#pragma unroll
+    for (uint i = 0; i < 4; i++)
+        most[i] = keys_of(LOAD(keys, values[i]), wanted);
+#pragma nounroll
+    for (uint at = KEYS_PER_VECTOR; at < work.length; at += KEYS_PER_VECTOR)
+#pragma unroll
+        for (uint i = 0; i < 4; i++)
+            most[i] = greater_keys(most[i], keys_of(LOAD(keys, values[i] + at), wanted));
+    return fold_quarters(fold_halves(most[0], most[1]), fold_halves(most[2], most[3]));
 }
 
 INLINE uint16 batch_maxima(batch work, side wanted)
 {
-    return magnitudes_of_keys(
-        fold_words(fold_words(fold_four_groups(work, 0, wanted), fold_four_groups(work, 1, wanted)),
-                   fold_words(fold_four_groups(work, 2, wanted), fold_four_groups(work, 3, wanted))));
+    const keys folded = fold_words(fold_words(fold_four_groups(work, 0, wanted), fold_four_groups(work, 1, wanted)),
+                                   fold_words(fold_four_groups(work, 2, wanted), fold_four_groups(work, 3, wanted)));
+    return magnitudes_of_keys(wanted == EITHER_SIGN ? folded : greater_keys(folded, 0));
 }
 
 #if SEARCH
@@ -63,12 +73,16 @@ INLINE void transpose(float16 *rows)
 
 INLINE group_scale search_batch(batch work, group_scale plain, value_range range, const quantization_arguments *problem)
 {
-    float16 values[LONGEST_GROUP];
+    search_value values[LONGEST_GROUP];
     for (uint first = 0; first < work.length; first += 16) {
+        float16 square[16];
 #pragma unroll
         for (uint group = 0; group < 16; group++)
-            values[first + group] = load_floats(group_values(work, group) + first);
-        transpose(values + first);
+            square[group] = load_floats(group_values(work, group) + first);
+        transpose(square);
+#pragma unroll 2
+        for (uint i = 0; i < 16; i++)
+            values[first + i] = search_prepare(square[i], plain, range);
     }
     return search_lanes(values, work.length, plain, range, problem);
 }
@@ -85,7 +99,7 @@ typedef struct batch_scales {
             int zero_point[16];
         } each;
     };
-    uint e2m1_origins[16];
+    uint word_origins[16];
     bool is_ordinary; /* finite, and within what the fast encoders take */
 } batch_scales;
 
@@ -95,12 +109,15 @@ INLINE group_scale scale_of(const batch_scales *all, uint group)
                          all->each.zero_point[group]};
 }
 
-INLINE void choose_scales(batch work, ulong first, batch_scales *all, __global void *scales, __global int *zero_points,
-                          __global uint *not_finite, const quantization_arguments *problem)
+INLINE value_range batch_range(batch work)
 {
-    value_range range = {0, batch_maxima(work, HAS_ZERO_POINTS ? POSITIVE : EITHER_SIGN)};
-    if (HAS_ZERO_POINTS)
-        range.negative = batch_maxima(work, NEGATIVE);
+    return (value_range){HAS_ZERO_POINTS ? batch_maxima(work, NEGATIVE) : 0U,
+                         batch_maxima(work, HAS_ZERO_POINTS ? POSITIVE : EITHER_SIGN)};
+}
+
+INLINE void choose_scales(batch work, value_range range, ulong first, batch_scales *all, __global void *scales,
+                          __global int *zero_points, __global uint *not_finite, const quantization_arguments *problem)
+{
     group_scale scale = plain_scale(range, problem);
 #if SEARCH
     scale = search_batch(work, scale, range, problem);
@@ -108,9 +125,9 @@ INLINE void choose_scales(batch work, ulong first, batch_scales *all, __global v
     store_scales(scale, scales, zero_points, first, work.groups, problem);
     all->lanes = scale;
 
-    int16 is_unusual = largest_of(range) >= F32_INFINITY;
+    int16 is_unusual = is_out_of_bounds(range, scale);
 #if ENCODES_IN_WORDS
-    vstore16(e2m1_origin(scale.stored), 0, all->e2m1_origins);
+    vstore16(word_origin(scale.stored), 0, all->word_origins);
     is_unusual |= scale.stored < (uint)LEAST_WORD_SCALE && range.positive != 0U;
 #endif
     all->is_ordinary = !any_lane(is_unusual);
@@ -131,10 +148,7 @@ INLINE void encode_any_batch(batch work, const batch_scales *all, __global uchar
 INLINE uint16 encode_run_of_batch(batch work, const batch_scales *all, uint run)
 {
     __global const stored_float *values = work.values + run * RUN;
-    prefetch_run(values + 32 * work.length + PREFETCH_DISTANCE / sizeof(stored_float));
-#if ENCODES_IN_WORDS
-    return e2m1_steps(values, all->e2m1_origins[run]);
-#elif BLOCK_COLUMNS == 16
+#if BLOCK_COLUMNS == 16
     group_scale first = scale_of(all, 2 * run);
     group_scale second = scale_of(all, 2 * run + 1);
     if (SPLITS_BY_PARITY)
@@ -155,8 +169,15 @@ INLINE void encode_whole_batch(batch work, const batch_scales *all, __global uch
         return;
     }
     const bool streams = problem->streams_output && (size_t)codes % 64 == 0;
-#pragma nounroll
     for (uint at = 0; at < 16 * work.length; at += QUAD) {
+#pragma unroll
+        for (uint run = 0; run < 4; run++)
+            prefetch_run(work.values + at + run * RUN + 16 * BATCHES_AT_ONCE * work.length +
+                         PREFETCH_DISTANCE / sizeof(stored_float));
+#if ENCODES_IN_WORDS
+        if (encode_quad_in_words(work.values + at, all->word_origins + at / RUN, codes + at / CODES_PER_BYTE, streams))
+            continue;
+#endif
         uint16 words[4];
 #pragma unroll
         for (uint run = 0; run < 4; run++)
@@ -173,25 +194,28 @@ __kernel void quantize(QUANTIZE_PARAMETERS)
 {
     const uint length = SCALE_FORMAT == SCALE_FLOAT ? (uint)problem.columns : BLOCK_COLUMNS;
     const ulong groups_per_item = VALUES_PER_ITEM / length / 16 * 16;
-    const ulong start = get_global_id(0) * groups_per_item;
-    const ulong groups = LESSER(problem.rows - start, groups_per_item);
-    const ulong whole_batches = groups / 16;
-    batch_scales all[2];
+    ulong first = get_global_id(0) * groups_per_item;
+    const ulong end = LESSER(first + groups_per_item, problem.rows);
+    value_range ranges[BATCHES_AT_ONCE];
+    batch_scales all[BATCHES_AT_ONCE];
 
-    /* Scales run one batch ahead, so that their long chain of dependent steps overlaps the encoding. */
-    for (ulong turn = 0; turn <= whole_batches; turn++) {
-        const ulong first = start + turn * 16;
-        if (turn < whole_batches)
-            choose_scales((batch){input + first * length, 16, length}, first, &all[turn % 2], scales, zero_points,
-                          not_finite, &problem);
-        if (turn > 0)
-            encode_whole_batch((batch){input + (first - 16) * length, 16, length}, &all[(turn - 1) % 2],
-                               codes + (first - 16) * length / CODES_PER_BYTE, &problem);
+    while (end - first >= 16) {
+        const uint count = (uint)LESSER((end - first) / 16, (ulong)BATCHES_AT_ONCE);
+#pragma nounroll
+        for (uint i = 0; i < count; i++)
+            ranges[i] = batch_range((batch){input + (first + 16 * i) * length, 16, length});
+#pragma nounroll
+        for (uint i = 0; i < count; i++)
+            choose_scales((batch){input + (first + 16 * i) * length, 16, length}, ranges[i], first + 16 * i, &all[i],
+                          scales, zero_points, not_finite, &problem);
+#pragma nounroll
+        for (uint i = 0; i < count; i++, first += 16)
+            encode_whole_batch((batch){input + first * length, 16, length}, &all[i],
+                               codes + first * length / CODES_PER_BYTE, &problem);
     }
-    if (groups % 16) {
-        const ulong first = start + whole_batches * 16;
-        const batch rest = {input + first * length, groups % 16, length};
-        choose_scales(rest, first, all, scales, zero_points, not_finite, &problem);
+    if (first < end) {
+        const batch rest = {input + first * length, (uint)(end - first), length};
+        choose_scales(rest, batch_range(rest), first, all, scales, zero_points, not_finite, &problem);
         encode_any_batch(rest, all, codes + first * length / CODES_PER_BYTE, &problem);
     }
     FINISH_STREAMING();

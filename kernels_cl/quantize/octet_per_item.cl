@@ -24,12 +24,16 @@ __kernel __attribute__((reqd_work_group_size(WORK_GROUP, 1, 1))) void quantize(Q
 
 #if SEARCH
     __local uint terms[SEARCH_TERMS][WORK_GROUP];
+    search_value prepared[8];
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        prepared[i] = search_prepare(values[i], scale, range);
     for (int term = 0; term < SEARCH_TERMS; term++) {
-        const group_scale candidate = search_candidate(scale, term, &problem);
+        const search_scale candidate = search_candidate(scale, range, term, &problem);
         uint sum = 0;
 #pragma unroll
         for (int i = 0; i < 8; i++)
-            sum += search_term(values[i], candidate, range, term);
+            sum += search_term(prepared[i], candidate);
         terms[term][item] = sum;
     }
     barrier(CLK_LOCAL_MEM_FENCE);

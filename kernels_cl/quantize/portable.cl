@@ -21,10 +21,10 @@ __kernel void choose_scales(QUANTIZE_PARAMETERS)
 #if SEARCH
     ulong sums[SEARCH_TERMS];
     for (int term = 0; term < SEARCH_TERMS; term++) {
-        const group_scale candidate = search_candidate(scale, term, &problem);
+        const search_scale candidate = search_candidate(scale, range, term, &problem);
         ulong sum = 0;
         FOR_EACH_INDEX(index, group, problem)
-        sum += search_term(widen(input[index], FLOAT_TYPE), candidate, range, term);
+        sum += search_term(search_prepare(widen(input[index], FLOAT_TYPE), scale, range), candidate);
         /* A constant index keeps the sums in registers. */
 #pragma unroll
         for (int slot = 0; slot < SEARCH_TERMS; slot++)

@@ -16,12 +16,12 @@ INLINE uint16 rectangle_maximum(__global const stored_float *input, rectangle gr
 }
 
 INLINE void encode_row(__global const stored_float *values, ulong count, ulong ahead, group_scale scale,
-                       __global uchar *codes, const quantization_arguments *problem)
+                       bool is_in_bounds, __global uchar *codes, const quantization_arguments *problem)
 {
     ulong at = 0;
 #if HAS_X86_BYTES
     const bool streams = problem->streams_output && (size_t)codes % 64 == 0;
-    for (; at + QUAD <= count; at += QUAD) {
+    for (; is_in_bounds && at + QUAD <= count; at += QUAD) {
         uint16 words[4];
 #pragma unroll
         for (int run = 0; run < 4; run++) {
@@ -66,10 +66,11 @@ __kernel void quantize(QUANTIZE_PARAMETERS)
             scale = plain_scale(range, &problem);
             store_scale(scales, zero_points, number, scale.stored.s0, scale.zero_point.s0, &problem);
         }
+        const bool is_in_bounds = !is_out_of_bounds(range, scale).s0;
         __global uchar *group_codes =
             codes + group.first / problem.columns * row_bytes + group.first % problem.columns / CODES_PER_BYTE;
         for (ulong row = 0; row < group.rows; row++)
-            encode_row(input + group.first + row * problem.columns, group.columns, ahead, scale,
+            encode_row(input + group.first + row * problem.columns, group.columns, ahead, scale, is_in_bounds,
                        group_codes + row * row_bytes, &problem);
     }
     FINISH_STREAMING();

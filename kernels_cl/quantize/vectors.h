@@ -19,6 +19,14 @@ INLINE bool any_lane(int16 condition)
     return (flags.x | flags.y) != 0;
 }
 
+/* The lanes whose group the fast encoders cannot take: it is not finite, or its levels would overflow 16 bits. */
+INLINE int16 is_out_of_bounds(value_range range, group_scale scale)
+{
+    if (SCALE_FORMAT == SCALE_E8M0)
+        return range.positive >= F32_INFINITY;
+    return largest_of(range) > least(as_uint16(scale.step * 0x1p14f), F32_LARGEST);
+}
+
 /* Stores the first `count` lanes. */
 INLINE void store_scales(group_scale scale, __global void *scales, __global int *zero_points, ulong first, uint count,
                          const quantization_arguments *problem)
@@ -40,18 +48,28 @@ INLINE void store_scales(group_scale scale, __global void *scales, __global int 
 
 #if SEARCH
 
+/* Candidates that share each load: a divisor of SEARCH_TERMS. */
+#define TERMS_AT_ONCE (SEARCH_TERMS % 4 == 0 ? 4 : SEARCH_TERMS % 3 == 0 ? 3 : SEARCH_TERMS % 2 == 0 ? 2 : 1)
+
 /* Searches 16 groups at once. values[i] holds value number i of each. */
-INLINE group_scale search_lanes(const float16 *values, uint count, group_scale plain, value_range range,
+INLINE group_scale search_lanes(const search_value *values, uint count, group_scale plain, value_range range,
                                 const quantization_arguments *problem)
 {
+    search_scale candidates[SEARCH_TERMS];
     uint16 sums[SEARCH_TERMS];
-    for (int term = 0; term < SEARCH_TERMS; term++) {
-        const group_scale candidate = search_candidate(plain, term, problem);
-        uint16 sum = 0;
-#pragma unroll 4
+    for (int term = 0; term < SEARCH_TERMS; term++)
+        candidates[term] = search_candidate(plain, range, term, problem);
+#pragma nounroll
+    for (int first = 0; first < SEARCH_TERMS; first += TERMS_AT_ONCE) {
+        uint16 some[TERMS_AT_ONCE] = {0};
+#pragma unroll 2
         for (uint i = 0; i < count; i++)
-            sum += search_term(values[i], candidate, range, term);
-        sums[term] = sum;
+#pragma unroll
+            for (int term = 0; term < TERMS_AT_ONCE; term++)
+                some[term] += search_term(values[i], candidates[first + term]);
+#pragma unroll
+        for (int term = 0; term < TERMS_AT_ONCE; term++)
+            sums[first + term] = some[term];
     }
     return search_end(plain, range, sums, count, problem);
 }

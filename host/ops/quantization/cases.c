@@ -26,6 +26,7 @@ static const shape hard_shapes[] = {
     {{1, 19, 96}, .group_size = 32, .pattern = CLQI_PATTERN_HARD},
     {{1, 5, 256}, .group_size = 256, .pattern = CLQI_PATTERN_HARD},
     {{2, 5, 192}, .group_size = 96, .pattern = CLQI_PATTERN_MODERATE},
+    {{1, 4, 128}, .group_size = 128, .pattern = CLQI_PATTERN_GAUSSIAN},
     {{1, 11, 64}, .group_size = 64, .pattern = CLQI_PATTERN_NOT_FINITE},
     {{1, 1, 32}, .group_size = 16, .pattern = CLQI_PATTERN_HARD},
     {{1, 5, 75}, .pattern = CLQI_PATTERN_HARD},
@@ -34,8 +35,9 @@ static const shape hard_shapes[] = {
     {{1, 9, 80}, .group_size = 48, .has_given_scales = true, .pattern = CLQI_PATTERN_HARD},
     {{1, 6, 48}, .grouping = CLQ_GROUPING_TENSOR, .has_given_scales = true, .pattern = CLQI_PATTERN_GAUSSIAN},
     {{3, 4, 7}, .grouping = CLQ_GROUPING_AXIS, .axis = 1, .pattern = CLQI_PATTERN_HARD},
-    {{1, 9, 48}, .grouping = CLQ_GROUPING_AXIS, .axis = 2, .pattern = CLQI_PATTERN_HARD},
-    {{2, 35, 16}, .grouping = CLQ_GROUPING_BLOCK_AXIS, .axis = 1, .pattern = CLQI_PATTERN_NOT_FINITE},
+    {{1, 3, 160}, .grouping = CLQ_GROUPING_AXIS, .axis = 2, .pattern = CLQI_PATTERN_MODERATE},
+    {{2, 3, 160}, .grouping = CLQ_GROUPING_BLOCK_AXIS, .axis = 1, .pattern = CLQI_PATTERN_HARD},
+    {{1, 35, 32}, .grouping = CLQ_GROUPING_BLOCK_AXIS, .axis = 1, .pattern = CLQI_PATTERN_NOT_FINITE},
     {{1, 33, 3}, .grouping = CLQ_GROUPING_BLOCK_AXIS, .axis = 1, .pattern = CLQI_PATTERN_HARD},
 };
 

@@ -107,7 +107,8 @@ static void fill_group(maker *make, const clqi_group *group, void *values)
     const clq_dtype dtype = make->problem->dtype;
     const bool is_anywhere = !make->is_moderate && dtype != CLQ_F16 && random_between(make, 0, 2) == 0;
     make->kind = (group_kind)random_between(make, 0, make->is_moderate ? TINY - 1 : KIND_COUNT - 1);
-    make->exponent = is_anywhere ? random_between(make, -136, 120) : random_between(make, make->is_moderate ? -5 : -12, 2);
+    make->exponent =
+        is_anywhere ? random_between(make, -136, 120) : random_between(make, make->is_moderate ? -5 : -12, 2);
     if (is_anywhere && make->kind == BOUNDARY && random_between(make, 0, 1))
         make->exponent = random_between(make, -128, -125);
     const bool group_is_negative = random_between(make, 0, 1);

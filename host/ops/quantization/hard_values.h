@@ -7,7 +7,7 @@
 typedef enum clqi_pattern {
     CLQI_PATTERN_GAUSSIAN,   /* like weights, and quick to make */
     CLQI_PATTERN_HARD,       /* each group is hard in a way of its own */
-    CLQI_PATTERN_MODERATE, /* the same but for tiny groups, which would turn a kernel off its fast path */
+    CLQI_PATTERN_MODERATE,   /* the same but for tiny groups, which would turn a kernel off its fast path */
     CLQI_PATTERN_NOT_FINITE, /* hard, with NaNs and infinities */
 } clqi_pattern;
 

@@ -50,13 +50,13 @@ static bool has_rectangles_of_octets(const void *parameters)
            shape.group_rows * shape.group_columns <= UINT32_MAX;
 }
 
-static bool has_groups_down_vectors(const void *parameters)
+static bool has_groups_down_runs(const void *parameters)
 {
     const clqi_quantization *problem = parameters;
     const clqi_geometry *geometry = &problem->geometry;
     return (has_plain_float_scales(problem) || clqi_scale_format(problem) == CLQ_SCALE_E8M0) &&
            !problem->has_given_scales && geometry->group[0] == 1 && geometry->group[2] == 1 &&
-           geometry->extent[2] % VECTOR == 0 && (problem->element->bits != 4 || geometry->columns % 2 == 0);
+           geometry->extent[2] % RUN == 0 && (problem->element->bits != 4 || geometry->columns % 2 == 0);
 }
 
 static void plan_batches(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
@@ -81,7 +81,7 @@ static void plan_columns(const void *parameters, const clqi_traits *device, cons
     (void)device;
     const quantization_arguments shape = clqi_quantization_arguments(parameters);
     plan->launches[0] = (clqi_launch){
-        "quantize", {clqi_divide_up(shape.extent[2], tunables[0]), shape.extent[0] * shape.groups_along[1]}, {1, 1}};
+        "quantize", {shape.extent[0] * shape.groups_along[1], clqi_divide_up(shape.extent[2], tunables[0])}, {1, 1}};
 }
 
 static void plan_octets(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
@@ -132,9 +132,9 @@ static const clqi_variant variants[] = {
         .source = "quantize/columns_per_item.cl",
         .prefers = CLQI_PREFERS_CPU,
         .runs_on = clqi_runs_vector_kernels,
-        .accepts = has_groups_down_vectors,
+        .accepts = has_groups_down_runs,
         .plan = plan_columns,
-        .tunables = {{"COLUMNS_PER_ITEM", 1024, {256, 1024, 2048}}},
+        .tunables = {{"COLUMNS_PER_ITEM", 4096, {1024, 2048, 4096}}},
     },
     {
         .name = "quantize.octet_per_item",
