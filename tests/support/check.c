@@ -36,3 +36,15 @@ clq_context *open_reference(void)
     assert_ok(clq_context_create(CLQ_CONTEXT_OPTIONS(.device = "reference"), &context, &test_error));
     return context;
 }
+
+int open_shared_device(void **state)
+{
+    *state = open_device(NULL, NULL);
+    return 0;
+}
+
+int close_shared_device(void **state)
+{
+    clq_context_destroy(*state);
+    return 0;
+}

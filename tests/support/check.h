@@ -40,4 +40,8 @@ void check_status(clq_status actual, clq_status expected, const char *fragment, 
 clq_context *open_device(const char *variant, const char *simulate);
 clq_context *open_reference(void);
 
+/* A cmocka group setup and teardown: every test's *state is one open_device(NULL, NULL). */
+int open_shared_device(void **state);
+int close_shared_device(void **state);
+
 #endif

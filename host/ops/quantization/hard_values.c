@@ -94,7 +94,7 @@ static float make_magnitude(maker *make, uint64_t member)
     case NEAR_OVERFLOW:
         return clqi_largest_finite(dtype) * (bell / 2);
     case ANY_BITS:
-        return fabsf(clqi_load_float(&bits, dtype, 0));
+        return isnan(clqi_load_float(&bits, dtype, 0)) ? 1 : fabsf(clqi_load_float(&bits, dtype, 0));
     case ZEROS:
         return 0;
     default:
