@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from clquant import _native
-from clquant._native import ffi, lib
 
 from bench.timing import THREADS, median_seconds, print_table
+from clquant import _native
+from clquant._native import ffi, lib
 
 COLUMNS = 4096
 INPUT_BYTES = 512 << 20
