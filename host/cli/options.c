@@ -9,7 +9,7 @@
 
 static const char *device_choice(size_t index)
 {
-    return (const char *[]){"auto", "cpu", "gpu", "reference", NULL}[index];
+    return (const char *[]){"auto", "cpu", "gpu", "all", "reference", NULL}[index];
 }
 
 /* In the order of clq_verify, from CLQ_VERIFY_OFF. */
@@ -19,8 +19,8 @@ static const char *verify_choice(size_t index)
 }
 
 const cli_option cli_common_options[] = {
-    {"device", 0, CLI_TEXT, "DEVICE", "where to compute: an index from 'clquant devices', or a kind",
-     .choice = device_choice},
+    {"device", 0, CLI_TEXT, "DEVICE",
+     "where to compute: an index from 'clquant devices', a list such as 0,1, or a word", .choice = device_choice},
     {"variant", .kind = CLI_TEXT, .value = "NAME", .help = "force a kernel variant, or several with commas"},
     {"verify", 0, CLI_TEXT, "HOW", "how much of each result the reference recomputes; by default a sample",
      .choice = verify_choice},

@@ -103,7 +103,9 @@ json_t *cli_json_real(double value)
 
 json_t *cli_json_text(const char *text)
 {
-    json_t *value = text ? json_string(text) : json_null();
+    if (!text)
+        return json_null();
+    json_t *value = json_string(text);
     char *mended = value ? NULL : strdup(text);
     if (mended) {
         clq_make_printable(mended);

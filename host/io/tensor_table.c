@@ -85,7 +85,7 @@ static clq_status make_room(clqi_tensor_table *table, clq_error *error)
 {
     if (table->count >= CLQI_MAX_TENSORS)
         return CLQI_FAIL(error, CLQ_BAD_INPUT, "there are more tensors than the limit of %d", CLQI_MAX_TENSORS);
-    if (table->count == table->capacity) {
+    if (!table->tensors || table->count == table->capacity) {
         const size_t capacity = 2 * table->capacity + 8;
         clqi_stored_tensor *grown = realloc(table->tensors, capacity * sizeof *grown);
         if (!grown)

@@ -26,9 +26,10 @@ static clq_status select_tensors(const clqi_tensor_table *all, const char *const
 {
     const bool takes_all = !names || !names[0];
     for (size_t i = 0; takes_all ? i < all->count : names[i] != NULL; i++) {
-        const clqi_stored_tensor *tensor = takes_all ? &all->tensors[i] : clqi_tensor_table_find(all, names[i]);
+        const char *name = takes_all ? all->tensors[i].name : names[i];
+        const clqi_stored_tensor *tensor = clqi_tensor_table_find(all, name);
         if (!tensor)
-            return clqi_no_such_tensor(all, takes_all ? "" : names[i], path, error);
+            return clqi_no_such_tensor(all, name, path, error);
         if (!clqi_tensor_table_find(selected, tensor->name))
             CLQI_TRY(clqi_tensor_table_add(selected, tensor->name, tensor->dtype, tensor->rank, tensor->shape, error));
     }
