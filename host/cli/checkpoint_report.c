@@ -26,12 +26,8 @@ static json_t *output_json(const clq_checkpoint_report *report, size_t output)
 {
     const clq_checkpoint_summary *summary = clq_checkpoint_report_summary(report, output);
     json_t *tensors = json_array();
-    for (size_t i = 0; i < summary->tensor_count; i++) {
-        if (json_array_append_new(tensors, tensor_json(clq_checkpoint_report_tensor(report, output, i)))) {
-            json_decref(tensors);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < summary->tensor_count; i++)
+        cli_json_append(&tensors, tensor_json(clq_checkpoint_report_tensor(report, output, i)));
     return json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:o, s:b, s:o}", "path", cli_json_text(summary->path),
                      "scheme", summary->scheme, "quantized_tensors", (json_int_t)summary->converted_count,
                      "input_bytes", (json_int_t)summary->input_bytes, "quantized_input_bytes",
@@ -43,12 +39,8 @@ static json_t *output_json(const clq_checkpoint_report *report, size_t output)
 json_t *cli_checkpoint_json(const clq_checkpoint_report *report, const clq_context *context, bool is_dry_run)
 {
     json_t *outputs = json_array();
-    for (size_t i = 0; clq_checkpoint_report_summary(report, i); i++) {
-        if (json_array_append_new(outputs, output_json(report, i))) {
-            json_decref(outputs);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; clq_checkpoint_report_summary(report, i); i++)
+        cli_json_append(&outputs, output_json(report, i));
     return json_pack("{s:i, s:b, s:o, s:f, s:o}", "version", 1, "dry_run", is_dry_run, "device",
                      is_dry_run ? json_null() : cli_json_text(clq_context_device(context)->name), "seconds",
                      clq_checkpoint_report_summary(report, 0)->seconds, "outputs", outputs);

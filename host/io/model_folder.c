@@ -142,9 +142,9 @@ static const char *first_with(const clqi_listing *listing, const char *suffix)
 }
 
 /* Without an index, only names such as model-00001-of-00003 can show that a shard is missing. */
-static clq_status check_numbering(const clqi_model_folder *folder, const clqi_listing *listing, clq_error *error)
+static clq_status check_numbering(const clqi_model_folder *folder, const clqi_listing *listing, const char *name,
+                                  clq_error *error)
 {
-    const char *name = folder->shards[0].name;
     const char *of = strstr(name, "-of-");
     int digits = 0;
     while (of && of - digits > name && strchr("0123456789", of[-digits - 1]))
@@ -187,7 +187,8 @@ static clq_status find_shards(clqi_model_folder *folder, const clqi_listing *lis
         if (is_visible_with(listing->names[i], ".safetensors"))
             CLQI_TRY(add_named_shard(folder, listing->names[i], error));
     }
-    return folder->shard_count ? check_numbering(folder, listing, error) : explain_no_weights(folder, listing, error);
+    const char *first = first_with(listing, ".safetensors");
+    return first ? check_numbering(folder, listing, first, error) : explain_no_weights(folder, listing, error);
 }
 
 static clq_status open_folder(clqi_model_folder *folder, clq_error *error)

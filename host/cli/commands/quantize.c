@@ -1,23 +1,12 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/checkpoint_report.h"
 #include "cli/team.h"
-
-/* With the NULL at its end that the library wants. */
-static const char **ended_list(const cli_call *call, const char *option)
-{
-    const cli_list values = cli_values(call, option);
-    const char **list = (const char **)calloc(values.count + 1, sizeof *list);
-    for (size_t i = 0; list && i < values.count; i++)
-        list[i] = values.items[i];
-    return list;
-}
 
 static clq_status read_activations(const char *text, clq_checkpoint_options *options, clq_error *error)
 {
@@ -41,8 +30,9 @@ static clq_status read_options(const cli_call *call, clq_checkpoint_options *opt
     options->dry_run = cli_given(call, "dry-run");
     options->force = cli_given(call, "force");
     options->tile_bytes = cli_unsigned(call, "tile-bytes", 0);
-    if (!options->ignore || !options->include || !options->layer_schemes)
-        return CLI_OUT_OF_MEMORY(error);
+    options->ignore = cli_values(call, "ignore").items;
+    options->include = cli_values(call, "include").items;
+    options->layer_schemes = cli_values(call, "layer-scheme").items;
     if (!options->dry_run && !cli_given(call, "output"))
         return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--output is required: name the folder to write with -o");
     if (cli_given(call, "group-size") && options->group_size == 0)
@@ -131,17 +121,8 @@ static clq_status quantize(cli_call *call, clq_checkpoint_options *options, clq_
 
 static clq_status run(cli_call *call, clq_error *error)
 {
-    clq_checkpoint_options options = {
-        .size = sizeof options,
-        .ignore = ended_list(call, "ignore"),
-        .include = ended_list(call, "include"),
-        .layer_schemes = ended_list(call, "layer-scheme"),
-    };
-    const clq_status status = quantize(call, &options, error);
-    free((void *)options.ignore);
-    free((void *)options.include);
-    free((void *)options.layer_schemes);
-    return cli_team_leave(status);
+    clq_checkpoint_options options = {.size = sizeof options};
+    return cli_team_leave(quantize(call, &options, error));
 }
 
 static const cli_option options[] = {

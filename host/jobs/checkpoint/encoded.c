@@ -226,6 +226,8 @@ clq_status clqi_encoded_describe(const clqi_stored_names *names, clqi_model_sour
     source->zero_points = clqi_stored_find(names, codes->name, length, "weight_zero_point");
     source->global_scale = clqi_stored_find(names, codes->name, length, "weight_global_scale");
     source->format = (clq_quantize_options){.size = sizeof source->format};
+    if (!source->scales.stored)
+        return CLQI_FAIL(error, CLQ_BAD_INPUT, "it has no scales");
     source->stored_bytes = codes->bytes + source->scales.stored->bytes;
     shape[0] = codes->shape[0];
     shape[1] = codes->shape[1];

@@ -36,7 +36,7 @@ static clq_status compile_list(const char *const *texts, bool has_schemes, patte
     size_t count = 0;
     while (texts && texts[count])
         count++;
-    list->patterns = (clqi_pattern **)calloc(count + 1, sizeof *list->patterns);
+    list->patterns = (clqi_pattern **)calloc(count + 1, sizeof(clqi_pattern *));
     if (!list->patterns)
         return CLQI_OUT_OF_MEMORY(error);
     for (; list->count < count; list->count++) {

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "io/json.h"
 #include "jobs/checkpoint/job.h"
+#include "jobs/checkpoint/knowledge.h"
 #include "jobs/team.h"
 
 static const char *const activation_names[] = {"default", "none", "dynamic", "static"};
@@ -121,8 +122,24 @@ static clq_status record_options(const clqi_job *job, clqi_product *product, clq
     return failed ? CLQI_OUT_OF_MEMORY(error) : CLQ_OK;
 }
 
-static void warn_of_recipe(const clqi_job *job, const clqi_recipe *recipe)
+static bool has_experts_in(const clqi_job *job, const clqi_product *product, const clqi_recipe *recipe)
 {
+    for (size_t i = 0; i < job->model.table.count; i++) {
+        const char *name = job->model.table.tensors[i].name;
+        if (product->targets[i].recipe == recipe && clqi_experts_length(name, clqi_module_length(name)))
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_recipe(const clqi_job *job, const clqi_product *product, const clqi_recipe *recipe)
+{
+    const bool are_fused_on_load = clqi_expert_order_of(job->model.type) != CLQI_EXPERTS_IN_OUT;
+    if (are_fused_on_load && !clqi_recipe_survives_fusing(recipe) && has_experts_in(job, product, recipe))
+        clqi_warn(&job->notifier,
+                  "transformers 5 (as of 5.27) cannot read experts in %s%s: it fails, or loads wrong weights. Use "
+                  "another loader, or --layer-scheme experts=mxfp4 (or fp8, int8, symmetric int4)",
+                  recipe->options.asymmetric ? "asymmetric " : "", recipe->info->name);
     const clq_activations wanted = job->options.activations;
     if (wanted != CLQ_ACTIVATIONS_DEFAULT && wanted != recipe->activations)
         clqi_warn(&job->notifier, "%s has no %s activations, so they are %s", recipe->info->name,
@@ -147,7 +164,7 @@ static clq_status plan(clqi_job *job, const char *model, clq_error *error)
         CLQI_TRY(clqi_product_lay_out(job, product, error));
         for (size_t j = 0; j < CLQI_CHECKPOINT_SCHEMES; j++) {
             if (product->recipes[j].layer_count)
-                warn_of_recipe(job, &product->recipes[j]);
+                warn_of_recipe(job, product, &product->recipes[j]);
         }
     }
     if (!job->model.folder.config)

@@ -90,6 +90,13 @@ bool clqi_recipe_has_global_scale(const clqi_recipe *recipe)
     return recipe->info->scale_format == CLQ_SCALE_E4M3;
 }
 
+bool clqi_recipe_survives_fusing(const clqi_recipe *recipe)
+{
+    if (recipe->storage->codes == CLQI_STORED_F8_E4M3)
+        return clqi_recipe_group(recipe) == 0;
+    return !clqi_recipe_has_global_scale(recipe) && !recipe->options.asymmetric;
+}
+
 uint64_t clqi_recipe_group(const clqi_recipe *recipe)
 {
     return recipe->options.group_size ? recipe->options.group_size : recipe->info->block_columns;

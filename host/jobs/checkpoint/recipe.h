@@ -59,6 +59,9 @@ bool clqi_recipe_takes_groups(const clqi_recipe *recipe);
 
 bool clqi_recipe_has_global_scale(const clqi_recipe *recipe);
 
+/* transformers 5 dequantizes experts to fuse them, and then knows no global scale, zero point, block or MXFP8 scale. */
+bool clqi_recipe_survives_fusing(const clqi_recipe *recipe);
+
 /* The columns in a group or a block; 0 for a whole row. */
 uint64_t clqi_recipe_group(const clqi_recipe *recipe);
 

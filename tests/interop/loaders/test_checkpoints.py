@@ -1,13 +1,12 @@
 """transformers must load every checkpoint, and see in it the weights that clquant meant."""
 
-import json
-
 import pytest
 import torch
-from checkpoint_tools import IS_NEWEST, TOKENS, dequantize, load, logits, quantize, relative_error
+from checkpoint_tools import IS_NEWEST, TOKENS, clquant, dequantize, load, logits, quantize, relative_error
 from safetensors.torch import load_file, save_file
 
 SCHEMES = ["mxfp4", "mxfp8", "nvfp4", "fp8", "fp8-block", "int8", "int4", "int4 --asymmetric"]
+NOT_FOR_FUSED_EXPERTS = ["mxfp8", "nvfp4", "fp8-block", "int4 --asymmetric"]
 BF16_ROUNDING = 0.012
 
 
@@ -16,14 +15,16 @@ def check_round_trip(architecture, model, folder, *options, **inputs):
     report = quantize(model, folder / "quantized", *options, "--activations", "none")
     loaded = logits(load(architecture, folder / "quantized"), **inputs)
     plain = logits(load(architecture, dequantize(folder / "quantized", folder / "plain")), **inputs)
-    print("ERR", relative_error(loaded, plain))
     assert relative_error(loaded, plain) < BF16_ROUNDING
     return report, plain
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize("architecture", ["llama", "mixtral", "bert"])
-def test_loads_with_the_dequantized_logits(original, tmp_path, architecture, scheme):
+def test_loads_with_the_dequantized_logits(original, tmp_path, request, architecture, scheme):
+    if IS_NEWEST and architecture == "mixtral" and scheme in NOT_FOR_FUSED_EXPERTS:
+        reason = "transformers 5 fuses experts with their plain scales only; clquant warns of it"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     report, plain = check_round_trip(architecture, original(architecture), tmp_path, *scheme.split())
     assert report["quantized_input_bytes"] > 0.85 * report["input_bytes"]
     weight_error = 10 ** (-report["snr_db"] / 20)
@@ -42,20 +43,19 @@ def test_generates_with_dynamic_activations(original, tmp_path, scheme):
 @pytest.mark.parametrize(("scheme", "tolerance"), [("fp8", 0.15), ("int8", 0.1), ("nvfp4", 0.45)])
 def test_static_activations(original, tmp_path, scheme, tolerance):
     model = load("llama", original("llama"))
-    ranges = {}
+    inputs = {}
     for name, module in model.named_modules():
         if isinstance(module, torch.nn.Linear):
-            module.register_forward_pre_hook(
-                lambda _, x, name=name: ranges.update({name: {"low": x[0].min().item(), "high": x[0].max().item()}})
-            )
+            module.register_forward_pre_hook(lambda _, x, name=name: inputs.update({name: x[0].clone()}))
     expected = logits(model)
-    (tmp_path / "table.json").write_text(json.dumps({"version": 1, "tensors": ranges}))
+    save_file(inputs, tmp_path / "sample.safetensors")
+    clquant("calibrate", tmp_path / "sample.safetensors", "-o", tmp_path / "table.json")
     quantize(original("llama"), tmp_path / "out", scheme, "--activations", tmp_path / "table.json")
 
     loaded = load("llama", tmp_path / "out")
     assert relative_error(logits(loaded), expected) < tolerance
     layer = loaded.model.layers[1].mlp.down_proj
-    largest = max(map(abs, ranges["model.layers.1.mlp.down_proj"].values()))
+    largest = inputs["model.layers.1.mlp.down_proj"].abs().max().item()
     if scheme == "nvfp4":
         assert layer.input_global_scale.item() == pytest.approx(2688 / largest, rel=2**-8)
     else:
@@ -70,6 +70,11 @@ def test_mixed_schemes_and_ignored_layers(original, tmp_path):
     assert layers[0].mlp.up_proj.quantization_scheme.weights.type == "int"
     assert layers[1].self_attn.q_proj.quantization_scheme.weights.group_size == 32
     assert not hasattr(layers[0].self_attn.q_proj, "quantization_scheme")
+
+
+def test_experts_in_a_scheme_of_their_own(original, tmp_path):
+    """What the warning about transformers 5 advises."""
+    check_round_trip("mixtral", original("mixtral"), tmp_path, "nvfp4", "--layer-scheme", "experts=mxfp4")
 
 
 @pytest.mark.parametrize("options", ["", "--ignore layers.0.mlp --layer-scheme o_proj=int8"])
