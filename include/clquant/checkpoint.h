@@ -90,8 +90,8 @@ CLQ_API clq_status clq_dequantize_checkpoint(clq_context *context, const char *m
                                              const clq_dequantize_checkpoint_options *options,
                                              clq_checkpoint_report **report, clq_error *error);
 
-/* These are valid as long as the report, and NULL past the end. Tensors come worst first, then the unmeasured ones in
- * the input's order. In a team, only rank 0 has every measurement. */
+/* These are valid as long as the report, and NULL past the end. Tensors come worst first, then the unmeasured ones by
+ * shard and name. In a team, only rank 0 has every measurement. */
 CLQ_API const clq_checkpoint_summary *clq_checkpoint_report_summary(const clq_checkpoint_report *report, size_t output);
 CLQ_API const clq_checkpoint_tensor *clq_checkpoint_report_tensor(const clq_checkpoint_report *report, size_t output,
                                                                   size_t index);

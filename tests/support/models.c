@@ -41,8 +41,9 @@ void write_sharded_model(const char *folder, const char *config, const test_tens
 
 void write_llama(const char *folder, uint64_t width)
 {
-    static const char *const modules[] = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj",
-                                          "mlp.gate_proj",    "mlp.up_proj",      "mlp.down_proj",    "input_layernorm"};
+    static const char *const modules[] = {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj",
+                                          "self_attn.o_proj", "mlp.gate_proj",    "mlp.up_proj",
+                                          "mlp.down_proj",    "input_layernorm"};
     test_tensor tensors[2 + 2 * CLQI_COUNT(modules)] = {
         MATRIX("model.embed_tokens", 50, width),
         MATRIX("lm_head", 50, width),
@@ -51,8 +52,8 @@ void write_llama(const char *folder, uint64_t width)
         const char *module = modules[i % CLQI_COUNT(modules)];
         clqi_text name = {0};
         clqi_text_append(&name, "model.layers.%zu.%s.weight", i / CLQI_COUNT(modules), module);
-        tensors[2 + i] = (test_tensor){
-            free_after_test(strdup(name.chars)), "BF16", strstr(module, "norm") ? 1 : 2, .shape = {width, width}};
+        tensors[2 + i] = (test_tensor){free_after_test(strdup(name.chars)), "BF16", strstr(module, "norm") ? 1 : 2,
+                                       .shape = {width, width}};
     }
     write_sharded_model(folder, LLAMA_CONFIG, tensors, CLQI_COUNT(tensors), 3);
     write_text(path_in(folder, "tokenizer.json"), "{}");

@@ -5,7 +5,10 @@
 #include "support/command.h"
 
 #define LLAMA_CONFIG "{\"model_type\": \"llama\", \"torch_dtype\": \"bfloat16\"}"
-#define MATRIX(module, rows, columns) {module ".weight", "BF16", 2, {rows, columns}, NULL, 0}
+#define MATRIX(module, rows, columns)                         \
+    {                                                         \
+        module ".weight", "BF16", 2, {rows, columns}, NULL, 0 \
+    }
 
 /* FOLDER/model.safetensors and FOLDER/config.json. */
 void write_model(const char *folder, const char *config, const test_tensor *tensors, size_t count);

@@ -85,20 +85,29 @@ static clq_status add_stored(clqi_model *model, const clqi_stored_names *names, 
     return add_tensor(model, stored->name, stored->dtype, stored->rank, stored->shape, &source, error);
 }
 
-static clq_status add_shards(clqi_model *model, const clqi_stored_names *names, clq_error *error)
+static int compare_names(const void *first, const void *second)
 {
-    for (size_t i = 0; i < model->folder.shard_count; i++) {
-        const clqi_shard *shard = &model->folder.shards[i];
-        for (size_t j = 0; j < shard->table.count; j++) {
-            const clq_status status =
-                add_stored(model, names, (clqi_model_part){shard, &shard->table.tensors[j]}, error);
-            if (status != CLQ_OK) {
-                clqi_error_prefix(error, "%s: tensor '%s'", shard->path, shard->table.tensors[j].name);
-                return status;
-            }
-        }
+    return strcmp(((const clqi_model_part *)first)->stored->name, ((const clqi_model_part *)second)->stored->name);
+}
+
+/* By name, so that nothing depends on the order in which a file happens to hold its tensors. */
+static clq_status add_shard(clqi_model *model, const clqi_stored_names *names, const clqi_shard *shard,
+                            clq_error *error)
+{
+    clqi_model_part *parts = calloc(shard->table.count + 1, sizeof *parts);
+    if (!parts)
+        return CLQI_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < shard->table.count; i++)
+        parts[i] = (clqi_model_part){shard, &shard->table.tensors[i]};
+    qsort(parts, shard->table.count, sizeof *parts, compare_names);
+    clq_status status = CLQ_OK;
+    for (size_t i = 0; i < shard->table.count && status == CLQ_OK; i++) {
+        status = add_stored(model, names, parts[i], error);
+        if (status != CLQ_OK)
+            clqi_error_prefix(error, "%s: tensor '%s'", shard->path, parts[i].stored->name);
     }
-    return CLQ_OK;
+    free(parts);
+    return status;
 }
 
 static clq_status name_shard(clqi_stored_names *names, size_t index, json_t *number, clq_error *error)
@@ -167,8 +176,8 @@ clq_status clqi_model_open(const char *path, clqi_model *model, clq_error *error
         status = number ? name_shard(&names, i, number, error) : CLQI_OUT_OF_MEMORY(error);
         json_decref(number);
     }
-    if (status == CLQ_OK)
-        status = add_shards(model, &names, error);
+    for (size_t i = 0; i < model->folder.shard_count && status == CLQ_OK; i++)
+        status = add_shard(model, &names, &model->folder.shards[i], error);
     json_decref(names.shards);
     return status;
 }

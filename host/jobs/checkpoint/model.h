@@ -26,7 +26,7 @@ typedef struct clqi_model_source {
 
 typedef struct clqi_model {
     clqi_model_folder folder;
-    clqi_tensor_table table;    /* names and shapes, shard by shard. A quantized tensor has the model's dtype */
+    clqi_tensor_table table;    /* names and shapes, by shard and name. A quantized tensor has the model's dtype */
     clqi_model_source *sources; /* one for each of those */
     size_t source_capacity;
     clq_dtype dtype;  /* the config's float type, or else the commonest */

@@ -5,6 +5,7 @@ import subprocess
 
 import torch
 import transformers
+
 from clquant import _native
 
 IS_NEWEST = int(transformers.__version__.split(".")[0]) >= 5

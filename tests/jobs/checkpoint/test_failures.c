@@ -10,7 +10,11 @@
 
 #define SHARD "model/model-00001-of-00003.safetensors"
 
-enum { TILE_BYTES = 1024, WIDTH = 128, TILES = 14 * WIDTH * WIDTH * 2 / TILE_BYTES };
+enum {
+    TILE_BYTES = 1024,
+    WIDTH = 128,
+    TILES = 14 * WIDTH * WIDTH * 2 / TILE_BYTES
+};
 
 static struct {
     atomic_long quantized; /* calls */
@@ -204,7 +208,10 @@ static void distrusts_damaged_work(void **state)
 {
     (void)state;
     static const char *const damages[] = {
-        "truncate -s -5 journal-0", "rm new/model-00001*", "rm job", "truncate -s 0 job",
+        "truncate -s -5 journal-0",
+        "rm new/model-00001*",
+        "rm job",
+        "truncate -s 0 job",
         "printf '\\177' | dd of=journal-0 bs=1 seek=8 conv=notrunc",
     };
     for (size_t i = 0; i < CLQI_COUNT(damages); i++) {

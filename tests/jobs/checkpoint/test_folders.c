@@ -15,11 +15,11 @@
 #define shell(...) check_command(run_shell(__VA_ARGS__), 0, NULL, __FILE__, __LINE__)
 
 /* One message, and nothing left behind. */
-#define assert_refused(fragment)                                                            \
-    do {                                                                                    \
+#define assert_refused(fragment)                                                           \
+    do {                                                                                   \
         const command_result refusal = assert_exits(1, fragment, QUANTIZE "model -o out"); \
-        assert_ptr_equal(strchr(refusal.err, '\n'), strrchr(refusal.err, '\n'));            \
-        assert_int_equal(count_entries("."), 1);                                            \
+        assert_ptr_equal(strchr(refusal.err, '\n'), strrchr(refusal.err, '\n'));           \
+        assert_int_equal(count_entries("."), 1);                                           \
     } while (0)
 
 static void takes_side_files_along_but_no_other_weights(void **state)
@@ -113,7 +113,8 @@ static void reads_data_that_is_not_aligned(void **state)
         clqi_text_append(&header, " ");
     write_raw_safetensors("unaligned/model.safetensors", header.chars, data, sizeof data);
     write_text("unaligned/config.json", "{}");
-    WRITE_MODEL("aligned", "{}", {"odd", "U8", 1, {3}, .data = data}, {LAYER ".weight", "F32", 2, {2, 32}, .data = values});
+    WRITE_MODEL("aligned", "{}", {"odd", "U8", 1, {3}, .data = data},
+                {LAYER ".weight", "F32", 2, {2, 32}, .data = values});
     assert_runs(QUANTIZE "aligned -o expected");
     assert_runs(QUANTIZE "unaligned -o out");
     assert_same_folder("out", "expected");
@@ -127,7 +128,8 @@ static void keeps_every_value_of_the_config(void **state)
                 "\"huge\": 1000000000000000019884624838656}\r\n",
                 MATRIX(LAYER, 4, 32));
     assert_runs(QUANTIZE "model -o out");
-    assert_contains(shell("tr -d ' \\n' < out/config.json").out, "{\"limit\":[0.0,Infinity],\"odd\":NaN,\"eps\":1e-05,");
+    assert_contains(shell("tr -d ' \\n' < out/config.json").out,
+                    "{\"limit\":[0.0,Infinity],\"odd\":NaN,\"eps\":1e-05,");
     assert_contains(read_file("out/config.json", NULL), "1000000000000000019884624838656");
 }
 
@@ -139,7 +141,8 @@ static void names_a_broken_shard_before_any_work(void **state)
     assert_refused(SECOND_SHARD);
     write_text("model/" SECOND_SHARD, "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n");
     assert_refused(SECOND_SHARD);
-    write_raw_safetensors("model/" SECOND_SHARD, "{\"a\":{\"dtype\":\"F12\",\"shape\":[2],\"data_offsets\":[0,3]}}", NULL, 3);
+    write_raw_safetensors("model/" SECOND_SHARD, "{\"a\":{\"dtype\":\"F12\",\"shape\":[2],\"data_offsets\":[0,3]}}",
+                          NULL, 3);
     assert_refused("F12");
     write_raw_safetensors("model/" SECOND_SHARD, "{}", NULL, 0);
     assert_refused(SECOND_SHARD ": it lacks the tensor");

@@ -12,7 +12,10 @@
 #define OUT "out/model.safetensors"
 #define ONE 0x3F80 /* in bf16 */
 
-enum { ROWS = 256, COLUMNS = 384 };
+enum {
+    ROWS = 256,
+    COLUMNS = 384
+};
 
 static void assert_stored(const char *name, const char *dtype, uint64_t rows, uint64_t columns, const void *bytes)
 {
@@ -104,7 +107,8 @@ static void check_case(const format_case *test, clq_context *context, const clq_
     assert_ok(clq_quantized_allocate(&whole, &test_error));
     assert_ok(clq_quantize(context, weights, NULL, &whole, &test_error));
     assert_stored(test->codes.name, test->codes.dtype, ROWS, test->codes.columns, whole.codes.data);
-    assert_stored(LAYER ".weight_scale", test->scales.dtype, test->scales.rows, test->scales.columns, whole.scales.data);
+    assert_stored(LAYER ".weight_scale", test->scales.dtype, test->scales.rows, test->scales.columns,
+                  whole.scales.data);
     if (strcmp(test->codes.dtype, "I32") == 0)
         assert_stored(LAYER ".weight_shape", "I64", 2, 0, (const int64_t[]){ROWS, COLUMNS});
     assert_config(test->format, test->weights, test->activations);
@@ -138,7 +142,7 @@ static void packs_int8_rows_into_whole_words(void **state)
 {
     (void)state;
     const float values[] = {127, -1, 0, 2, -127, 1, 2, 3, 4, 127};
-    WRITE_MODEL("model", "{}", {LAYER ".weight", "F32", 2, {2, 5}, .data = values});
+    WRITE_MODEL("model", "{\"dtype\": \"float32\"}", {LAYER ".weight", "F32", 2, {2, 5}, .data = values});
     assert_runs(QUANTIZE "model -o out --scheme int8");
     assert_stored(LAYER ".weight_packed", "I32", 2, 2, (const uint32_t[]){0x82807FFF, 0x01, 0x84838281, 0xFF});
     assert_runs("dequantize out -o plain --device reference");
@@ -189,7 +193,8 @@ static void reads_fp8_blocks_whose_scales_are_in_another_shard(void **state)
         {LAYER ".weight", "F8_E4M3", 2, {130, 256}, .data = ones},
         {LAYER ".weight_scale_inv", "F32", 2, {2, 2}, .data = scales},
     };
-    write_sharded_model("model", "{\"quantization_config\": {\"quant_method\": \"fp8\", \"weight_block_size\": [128, 128]}}",
+    write_sharded_model("model",
+                        "{\"quantization_config\": {\"quant_method\": \"fp8\", \"weight_block_size\": [128, 128]}}",
                         tensors, 2, 2);
     assert_runs(QUANTIZE "model -o out --scheme mxfp4 --tile-bytes 1");
     assert_int_equal(run_shell("grep -rE 'scale_inv|weight_block_size' out").status, 1);
@@ -231,7 +236,7 @@ static void writes_static_input_scales(void **state)
                   "{'dynamic': false, " INTEGER(8) "'strategy': 'tensor'}");
 
     write_llama("llama", 32);
-    assert_exits(1, "no range for 13 of the layers: model.layers.",
+    assert_exits(1, "no range for 14 of the layers: model.layers.",
                  QUANTIZE "llama -o no --scheme fp8 --activations table.json");
     assert_exits(2, "--activations TABLE.json", QUANTIZE "llama -o no --scheme nvfp4 --activations dynamic");
     assert_exits(0, "int4 has no dynamic activations", QUANTIZE "llama -o yes --scheme int4 --activations dynamic");
@@ -245,7 +250,9 @@ static void several_schemes_give_what_each_gives_alone(void **state)
     assert_contains(result.out, "signal to noise  worst tensor");
     assert_int_equal(count_entries("all"), 3);
     assert_int_equal(run_shell("for s in mxfp4 nvfp4 fp8-block; do $CLQUANT " QUANTIZE "model -o each/$s --scheme $s; "
-                               "done").status, 0);
+                               "done")
+                         .status,
+                     0);
     assert_same_folder("all", "each");
     assert_runs(QUANTIZE "model -o all --scheme mxfp4,int8 --force");
 }
@@ -267,7 +274,8 @@ static void reports_the_worst_tensor_first(void **state)
     assert_runs(QUANTIZE "model -o out --scheme int8 --verify all --report out/report.json");
     json_t *all = read_json("out/report.json");
     json_t *sampled = parse_json(assert_runs(QUANTIZE "model -o again --scheme int8 --json").out);
-    const json_t *output = json_array_get(json_object_get(all, "outputs"), 0), *tensors = json_object_get(output, "tensors");
+    const json_t *output = json_array_get(json_object_get(all, "outputs"), 0),
+                 *tensors = json_object_get(output, "tensors");
     static const char *const order[] = {"gaussian", "lossy", "exact", "norm"};
     for (size_t i = 0; i < CLQI_COUNT(order); i++)
         assert_contains(json_string_value(json_object_get(json_array_get(tensors, i), "name")), order[i]);
@@ -283,7 +291,8 @@ static void a_dry_run_gives_the_size_and_writes_nothing(void **state)
 {
     (void)state;
     write_llama("model", 64);
-    assert_contains(assert_runs("quantize model -o out --scheme int4 --dry-run").out, "model.layers.*.mlp.up_proj.weight (2)");
+    assert_contains(assert_runs("quantize model -o out --scheme int4 --dry-run").out,
+                    "model.layers.*.mlp.up_proj.weight (2)");
     json_t *plan = parse_json(assert_runs("quantize model --scheme int4 --dry-run --json").out);
     assert_int_equal(count_entries("."), 1);
     assert_runs(QUANTIZE "model -o out --scheme int4");

@@ -45,15 +45,16 @@ static void knows_what_to_leave_alone(void **state)
 {
     (void)state;
     const command_result result = check_modules(
-        "", MODULES("+model.layers.0.mlp.gate_proj", "+model.layers.0.mlp.gate_up_proj", "+model.layers.0.mlp.experts.0.w1",
-                    "+model.layers.0.mlp.shared_expert.down_proj", "+encoder.layer.11.output.dense",
-                    "+transformer.h.0.attn.c_proj", "+encoder.block.0.layer.0.SelfAttention.q", "-model.embed_tokens",
-                    "-transformer.wte", "-shared", "-lm_head", "-classifier", "-pooler.dense", "-project_in",
-                    "-encoder.block.0.layer.0.SelfAttention.relative_attention_bias", "-model.layers.61.embed_tokens",
-                    "-model.layers.0.self_attn.q_norm", "-model.layers.0.mlp.gate", "-model.layers.0.mlp.router.layer",
-                    "-model.layers.0.mlp.shared_expert_gate", "-model.layers.61.shared_head.head", "-mtp.layers.0.fc",
-                    "-vision_tower.encoder.layers.0.mlp.gate_proj", "-visual.blocks.0.attn.qkv",
-                    "-audio_tower.layers.0.fc1", "-multi_modal_projector.layers.0.linear"));
+        "",
+        MODULES("+model.layers.0.mlp.gate_proj", "+model.layers.0.mlp.gate_up_proj", "+model.layers.0.mlp.experts.0.w1",
+                "+model.layers.0.mlp.shared_expert.down_proj", "+encoder.layer.11.output.dense",
+                "+transformer.h.0.attn.c_proj", "+encoder.block.0.layer.0.SelfAttention.q", "-model.embed_tokens",
+                "-transformer.wte", "-shared", "-lm_head", "-classifier", "-pooler.dense", "-project_in",
+                "-encoder.block.0.layer.0.SelfAttention.relative_attention_bias", "-model.layers.61.embed_tokens",
+                "-model.layers.0.self_attn.q_norm", "-model.layers.0.mlp.gate", "-model.layers.0.mlp.router.layer",
+                "-model.layers.0.mlp.shared_expert_gate", "-model.layers.61.shared_head.head", "-mtp.layers.0.fc",
+                "-vision_tower.encoder.layers.0.mlp.gate_proj", "-visual.blocks.0.attn.qkv",
+                "-audio_tower.layers.0.fc1", "-multi_modal_projector.layers.0.linear"));
     assert_string_equal(result.err, "");
     assert_contains(result.out, "Left alone (expert router): 3 tensors");
     assert_contains(result.out, "project_in.weight");
@@ -69,9 +70,13 @@ static void lists_layers_by_the_names_they_get_when_loaded(void **state)
     assert_false(is_ignored("out", "model.language_model.layers.0.mlp.fc1"));
     assert_false(is_ignored("out", "model.decoder.layers.1.mlp.fc1"));
     static const char *const loaded[] = {
-        "model.language_model.layers.1.mlp.fc1", "model.vision_tower.encoder.layers.0.mlp.fc1",
-        "model.vision_tower.blocks.0.renamed",   "model.language_model.layers.0.mlp.gate",
-        "lm_head", "language_model.lm_head", "cls.predictions.decoder",
+        "model.language_model.layers.1.mlp.fc1",
+        "model.vision_tower.encoder.layers.0.mlp.fc1",
+        "model.vision_tower.blocks.0.renamed",
+        "model.language_model.layers.0.mlp.gate",
+        "lm_head",
+        "language_model.lm_head",
+        "cls.predictions.decoder",
     };
     for (size_t i = 0; i < CLQI_COUNT(loaded); i++)
         assert_true(is_ignored("out", loaded[i]));
@@ -80,9 +85,9 @@ static void lists_layers_by_the_names_they_get_when_loaded(void **state)
 static void ignored_layers_keep_their_bytes(void **state)
 {
     (void)state;
-    const command_result result =
-        check_modules("--ignore 're:mtp.*' --ignore 'layers.[12].a*' --ignore nothing",
-                      MODULES("+model.layers.0.a(b)", "-model.layers.1.a(b)", "+model.layers.12.a", "-mtp.layers.0.fc"));
+    const command_result result = check_modules(
+        "--ignore 're:mtp.*' --ignore 'layers.[12].a*' --ignore nothing",
+        MODULES("+model.layers.0.a(b)", "-model.layers.1.a(b)", "+model.layers.12.a", "-mtp.layers.0.fc"));
     assert_contains(result.err, "'nothing' to ignore matches nothing");
     assert_null(strstr(result.err, "mtp"));
     assert_memory_equal(read_tensor(OUT, "mtp.layers.0.fc.weight").data,
@@ -104,8 +109,8 @@ static void relatives_of_an_ignored_layer_are_named_and_left_alone(void **state)
 static void including_overrides_the_rules_except_for_embeddings(void **state)
 {
     (void)state;
-    const command_result result = check_modules("--include '*' --ignore score",
-                                                MODULES("+lm_head", "+visual.blocks.0.fc", "-model.embed_tokens", "-score"));
+    const command_result result = check_modules(
+        "--include '*' --ignore score", MODULES("+lm_head", "+visual.blocks.0.fc", "-model.embed_tokens", "-score"));
     assert_contains(result.err, "model.embed_tokens.weight is left alone although it is included");
     write_modules("{\"tie_word_embeddings\": true}", MODULES("-lm_head", "+layers.0.fc"));
     assert_runs(QUANTIZE "--scheme mxfp4 --include lm_head");
@@ -213,9 +218,11 @@ static void patterns_match_whole_parts_or_from_the_start(void **state)
         const char *pattern;
         bool matches;
     } cases[] = {
-        {"k_proj", true},      {"layers.12", true},  {"layers.1", false},     {"proj", false},  {"*proj", true},
-        {"layers.1?", true},   {"[!k]_proj", false}, {"[a-k]_proj", true},    {"[", false},     {"model?layers", true},
-        {"re:layers", false},  {"re:model", true},   {"re:.*\\.k_proj$", true}, {"re:.*k$", false},
+        {"k_proj", true},          {"layers.12", true},  {"layers.1", false},
+        {"proj", false},           {"*proj", true},      {"layers.1?", true},
+        {"[!k]_proj", false},      {"[a-k]_proj", true}, {"[", false},
+        {"model?layers", true},    {"re:layers", false}, {"re:model", true},
+        {"re:.*\\.k_proj$", true}, {"re:.*k$", false},
     };
     const char *name = "model.layers.12.k_proj";
     for (size_t i = 0; i < CLQI_COUNT(cases); i++) {

@@ -5,7 +5,7 @@
 #include "support/models.h"
 
 #define JOB " quantize model --scheme nvfp4,mxfp4 --device cpu --json -o "
-#define launch(status, fragment, ranks, arguments)                                                                  \
+#define launch(status, fragment, ranks, arguments)                                                                 \
     check_command(run_shell("timeout 120 $CLQ_MPIRUN -n " #ranks " $CLQ_MPI_COMMAND" arguments), status, fragment, \
                   __FILE__, __LINE__)
 
@@ -31,7 +31,8 @@ static void one_ranks_failure_ends_them_all(void **state)
 {
     (void)state;
     const float values[32] = {[5] = NAN};
-    const test_tensor tensors[] = {MATRIX("layers.0.fc", 4, 32), {"layers.1.fc.weight", "F32", 2, {1, 32}, .data = values}};
+    const test_tensor tensors[] = {MATRIX("layers.0.fc", 4, 32),
+                                   {"layers.1.fc.weight", "F32", 2, {1, 32}, .data = values}};
     write_sharded_model("model", LLAMA_CONFIG, tensors, 2, 2);
     launch(1, "rank 1: model/model-00002-of-00002.safetensors: tensor 'layers.1.fc.weight'", 3, JOB "out");
     assert_int_equal(count_entries("."), 1);

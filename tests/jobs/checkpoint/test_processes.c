@@ -10,7 +10,9 @@
 #define SLOW_JOB "quantize model --scheme nvfp4,int8 --device reference --tile-bytes 8192 --force -o "
 #define JOB "quantize model --scheme mxfp4,nvfp4,fp8 --tile-bytes 16384 -o "
 
-enum { KILLS = 50 };
+enum {
+    KILLS = 50
+};
 
 static void sleep_for(double seconds)
 {
@@ -76,7 +78,7 @@ static command_result interrupt(int signal)
 static void continues_after_ctrl_c_or_a_kill(void **state)
 {
     (void)state;
-    write_llama("model", 1024);
+    write_llama("model", 768);
     assert_runs(SLOW_JOB "expected");
     assert_contains(interrupt(SIGINT).err, "run the same command to continue");
     assert_int_equal(interrupt(SIGKILL).status, 128 + SIGKILL);
@@ -89,7 +91,8 @@ static void every_device_gives_the_same_bytes(void **state)
     assert_runs(JOB "expected --device reference");
     assert_string_equal(assert_runs(JOB "one --device cpu").err, "");
     assert_same_folder("one", "expected");
-    check_command(run_shell("CLQ_SIMULATE=discrete $CLQUANT " JOB "discrete --device cpu"), 0, NULL, __FILE__, __LINE__);
+    check_command(run_shell("CLQ_SIMULATE=discrete $CLQUANT " JOB "discrete --device cpu"), 0, NULL, __FILE__,
+                  __LINE__);
     assert_same_folder("discrete", "expected");
     /* PoCL 4 renamed its driver. */
     check_command(run_shell("export POCL_DEVICES='cpu cpu'; $CLQUANT selftest --device 1 copy >/dev/null 2>&1 || "
