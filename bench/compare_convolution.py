@@ -170,7 +170,7 @@ def race(contenders: list[Contender], rounds: int) -> tuple[dict[str, str], floa
         if contender.name.startswith("clquant") and not exact[contender.name]:
             raise SystemExit(f"{contender.name} gave a wrong result")
     bursts = [{contender.name: burst(contender.run) for contender in contenders} for _ in range(rounds)]
-    seconds = {name: statistics.median(turn[name] for turn in bursts) for name in exact}
+    seconds = {name: min(turn[name] for turn in bursts) for name in exact}
     cells = {name: f"{seconds[name] * 1e6:,.0f}" + ("" if exact[name] else " (inexact)") for name in exact}
     return cells, seconds["clquant"], min(seconds[c.name] for c in contenders if c.is_peer and exact[c.name])
 
@@ -196,7 +196,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the cases whose table or name has this text")
     parser.add_argument("--variant", help="force clquant's variants, such as gemm.avx2")
     parser.add_argument("--brief", action="store_true", help="time only clquant and the first peer")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5, help="bursts for each contender; the best one counts")
     arguments = parser.parse_args()
     onednn.restart_with_its_runtime()
     context = _native.context(device="cpu", variant=arguments.variant, verify=_native.lib.CLQ_VERIFY_OFF)

@@ -38,7 +38,11 @@ class OneDnn:
     """Handles are never freed: a benchmark makes a few dozen and exits."""
 
     def __init__(self) -> None:
+        # Unbound, OpenMP's threads sometimes share a core for a whole run. Binding takes this thread too, so free it.
+        cores = os.sched_getaffinity(0)
+        os.environ["OMP_PROC_BIND"] = "true"
         self.library = ctypes.CDLL(str(LIBRARY))
+        os.sched_setaffinity(0, cores)
         self.engine = self.create("engine_create", CPU, c_size_t(0))
         self.stream = self.create("stream_create", self.engine, IN_ORDER)
         self.arrays: list[np.ndarray] = []

@@ -32,7 +32,6 @@ typedef struct conv_arguments {
     conv_axis y, x;
     int pixels, plane; /* of the output: in the batch, and in an image */
     int groups, group_inputs, group_outputs, depth;
-    int is_matrix;        /* the patch of pixel p is at p * x.step */
     int has_aligned_runs; /* channels are adjacent, and each 16 of them start at a multiple of 16 */
     int input_flip;       /* 0x80 for i8: x ^ input_flip is unsigned, and in the same order */
     int input_zero_point; /* flipped likewise */

@@ -7,6 +7,9 @@
 #include "conv/finish.h"
 #include "conv/pixel_runs.h"
 #include "conv/x86.h"
+#if VNNI
+#include "conv/depthwise_3x3.h"
+#endif
 
 /* A block is VECTOR_BYTES channels, in vectors of four: offsets, multipliers, then each pair of taps. */
 enum {
@@ -54,7 +57,7 @@ static __attribute__((noinline)) void store_block(const conv_arguments *restrict
 }
 
 /* Whole vectors are read, so a last short block needs memory behind it: the input's final pixels get a copy. */
-INLINE void store_short_block(const conv_arguments *a, const uchar *const *taps, const uchar *input_end, int channel,
+INLINE void sum_short_block(const conv_arguments *a, const uchar *const *taps, const uchar *input_end, int channel,
                               const vector *block, int pairs, vector *sums)
 {
     const vector flip = repeat_byte(a->input_flip);
@@ -75,11 +78,10 @@ INLINE void store_short_block(const conv_arguments *a, const uchar *const *taps,
     }
 }
 
-/* `pairs` and `flip` are constants in the commonest case. */
 INLINE void convolve_pixels(const conv_arguments *a, const uchar *input, const blocked_layer *layer,
-                            __global const float *multipliers, int pixel, int end_pixel, __global uchar *output,
-                            const int pairs, const int flip)
+                            __global const float *multipliers, int pixel, int end_pixel, __global uchar *output)
 {
+    const int pairs = layer->pairs;
     const uchar *taps[CONV_CPU_MAX_TAPS];
     const byte_range range = byte_range_of(a);
     const bool is_direct = a->output_kind == CONV_OUTPUT_BYTES && !a->planar_output;
@@ -96,17 +98,38 @@ INLINE void convolve_pixels(const conv_arguments *a, const uchar *input, const b
         int channel = 0;
         for (; is_direct && channel + VECTOR_BYTES <= a->groups; channel += VECTOR_BYTES) {
             vector sums[4];
-            sum_block(sums, taps, channel, block, pairs, repeat_byte(flip));
+            sum_block(sums, taps, channel, block, pairs, repeat_byte(a->input_flip));
             store_vector(target + channel,
                          requantize(sums, (__global const float *)(size_t)(block + BLOCK_MULTIPLIERS), &range));
             block += BLOCK_WEIGHTS + 4 * pairs;
         }
         for (; channel < a->groups; channel += VECTOR_BYTES, block += BLOCK_WEIGHTS + 4 * pairs) {
-            store_short_block(a, taps, input + a->input_bytes, channel, block, layer->pairs, spilled);
+            sum_short_block(a, taps, input + a->input_bytes, channel, block, pairs, spilled);
             store_block(a, spilled, multipliers, pixel, channel, output);
         }
     }
 }
+
+#if VNNI
+static __attribute__((noinline)) void convolve_3x3(const conv_arguments *restrict a, const uchar *input,
+                                                   const blocked_layer *layer, int pixel, int end_pixel,
+                                                   uchar *restrict output)
+{
+    enum { BLOCK_VECTORS = BLOCK_WEIGHTS + 4 * 5, COLUMN_VECTORS = 4 * 3 };
+    const int blocks = round_up(a->groups, 64) / 64;
+    const vector *columns = layer->blocks + (long)blocks * BLOCK_VECTORS;
+    const byte_range range = byte_range_of(a);
+    for (place at = place_of(a, pixel); pixel < end_pixel;) {
+        const int count = min(end_pixel - pixel, a->x.output - at.x);
+        for (long i = 0; i < blocks; i++)
+            convolve_3x3_run(a, input, layer->padding, window_at(a, at, 64 * i), count, min(64L, a->groups - 64 * i),
+                             layer->blocks + i * BLOCK_VECTORS, columns + i * COLUMN_VECTORS, &range,
+                             output + (long)pixel * a->groups + 64 * i);
+        advance(a, &at, count);
+        pixel += count;
+    }
+}
+#endif
 
 static __attribute__((noinline)) void convolve_channels_last(const conv_arguments *restrict a, const uchar *input,
                                                              const packed_layer *layer, int pixel, int end_pixel,
@@ -115,10 +138,13 @@ static __attribute__((noinline)) void convolve_channels_last(const conv_argument
     const int columns = round_up(a->groups, CONV_TERM_MULTIPLE);
     const uchar *padding = PLAIN(layer->weights) + (long)a->depth * columns * sizeof(short);
     const blocked_layer blocked = {(const vector *)(padding + columns), padding, (a->depth + 1) / 2};
-    if (blocked.pairs == 5 && !a->input_flip)
-        convolve_pixels(a, input, &blocked, layer->multipliers, pixel, end_pixel, output, 5, 0);
-    else
-        convolve_pixels(a, input, &blocked, layer->multipliers, pixel, end_pixel, output, blocked.pairs, a->input_flip);
+#if VNNI
+    if (is_common_3x3(a, layer)) {
+        convolve_3x3(a, input, &blocked, pixel, end_pixel, PLAIN(output));
+        return;
+    }
+#endif
+    convolve_pixels(a, input, &blocked, layer->multipliers, pixel, end_pixel, output);
 }
 
 static __attribute__((noinline)) void convolve_plane(const conv_arguments *restrict a, const uchar *input,

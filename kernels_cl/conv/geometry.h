@@ -52,11 +52,6 @@ INLINE bool has_tap(const conv_arguments *a, window w, int ky, int kx)
     return has_row(a, w, ky) && (uint)(w.x + kx * a->x.dilation) < (uint)a->x.input;
 }
 
-INLINE bool has_every_tap(const conv_arguments *a, window w)
-{
-    return has_tap(a, w, 0, 0) && has_tap(a, w, a->y.taps - 1, a->x.taps - 1);
-}
-
 INLINE long tap_offset(const conv_arguments *a, window w, int ky, int kx)
 {
     return w.offset + ky * a->y.dilation * a->y.step + kx * a->x.dilation * a->x.step;

@@ -37,6 +37,8 @@ INLINE vector repeat_byte(int byte)
 
 DEFINE_INSTRUCTION(vpunpcklbw)
 DEFINE_INSTRUCTION(vpunpckhbw)
+DEFINE_INSTRUCTION(vpunpcklwd)
+DEFINE_INSTRUCTION(vpunpckhwd)
 DEFINE_INSTRUCTION(vpackssdw)
 DEFINE_INSTRUCTION(vpackuswb)
 DEFINE_INSTRUCTION(vpaddsw)
@@ -53,6 +55,15 @@ INLINE vector dot_shorts(vector sums, vector a, vector b)
 #endif
     return sums;
 }
+
+#if VNNI
+/* Adds to each lane the four products of its unsigned `values` and signed `weights`. */
+INLINE vector dot_bytes(vector sums, vector values, vector weights)
+{
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(values), "v"(weights));
+    return sums;
+}
+#endif
 
 /* What requantize() needs, in every lane. */
 typedef struct byte_range {

@@ -27,15 +27,6 @@ static __attribute__((noinline)) void store_channels_last(const conv_arguments *
 {
     const long channels = a->groups * a->group_outputs;
     long index = s->first_pixel * channels + s->first_channel;
-#if PANEL_COLUMNS == 64
-    if (a->output_kind == CONV_OUTPUT_BYTES && s->columns == PANEL_COLUMNS) {
-        const byte_range range = byte_range_of(a);
-        for (int row = 0; row < s->rows; row++, index += channels)
-            store_vector(PLAIN(output + index),
-                         requantize(s->sums + 4 * row, s->multipliers, &range).s048c159d26ae37bf);
-        return;
-    }
-#endif
     for (int row = 0; row < s->rows; row++, index += channels) {
         for (int i = 0; 16 * i < s->columns; i++) {
             const float16 multipliers = ((__global const float16 *)s->multipliers)[i];

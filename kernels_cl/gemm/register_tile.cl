@@ -2,68 +2,72 @@
  * gathers the patches of a block of pixels on its stack, and multiplies them by each panel in turn.
  * Defined by: reference/convolution.c, bit for bit.
  * Options:    VECTOR_BYTES, VNNI, BLOCK_ROWS (a multiple of 6).
- * Assumes:    a depth of at most CONV_CPU_MAX_DEPTH. */
+ * Assumes:    a padded depth of at most CONV_CPU_MAX_DEPTH. */
 #include "gemm/cpu_store.h"
 
 #define BLOCK_BYTES (TILE_ROWS * CONV_CPU_MAX_DEPTH * 2)
 #define CACHED_BLOCK_BYTES (288 << 10)
 #define PLANAR_STRIP_ROWS 48 /* whole tiles, and whole transposes */
 
-typedef enum source {
-    IN_PLACE,
-    ROWS,
-    INTERLEAVED,
-} source;
-
-INLINE source source_of(const conv_arguments *a)
+/* Planar input that is too deep to interleave is gathered value by value. */
+INLINE void gather(const conv_arguments *a, const uchar *input, int group, int first_pixel, int rows, uchar *block,
+                   patches *result)
 {
-    if (a->channel_step != 1)
-        return INTERLEAVED;
-    return VNNI && a->is_matrix && !a->input_flip && a->depth % WORD_VALUES == 0 ? IN_PLACE : ROWS;
-}
-
-/* Planar input that is too deep to interleave: correct, and no more. */
-INLINE void gather_values(const conv_arguments *a, const uchar *input, int group, int first_pixel, int rows,
-                          uchar *block)
-{
-    for (int row = 0; row < rows; row++) {
-        patch_value *target = (patch_value *)(block + row * gathered_row_bytes(a));
-        const window w = window_at(a, place_of(a, first_pixel + row), group * a->group_inputs);
-        for (int k = 0; k < a->depth; k++) {
-            const int tap = k / a->group_inputs, ky = tap / a->x.taps, kx = tap % a->x.taps;
-            const long offset = tap_offset(a, w, ky, kx) + k % a->group_inputs * a->channel_step;
-            target[k] = has_tap(a, w, ky, kx) ? input[offset] ^ a->input_flip : a->input_zero_point;
-        }
-    }
-}
-
-INLINE patches gather(const conv_arguments *a, const uchar *input, int group, int first_pixel, int rows, uchar *block)
-{
-    const source from = source_of(a);
-    if (from == IN_PLACE)
-        return (patches){input + first_pixel * a->x.step + group * a->group_inputs, a->x.step, 4};
-    if (from == INTERLEAVED && interleaved_word_step(rows) * words_in_row(a) <= BLOCK_BYTES) {
-        gather_interleaved(a, input, group, first_pixel, rows, block);
-        return (patches){block, 4, interleaved_word_step(rows)};
-    }
-    if (from == ROWS)
-        gather_rows(a, input, group, first_pixel, rows, block);
+    if (a->channel_step != 1 && interleaved_word_step(rows) * patch_words(a) <= BLOCK_BYTES)
+        gather_interleaved(a, input, group, first_pixel, rows, block, result);
     else
-        gather_values(a, input, group, first_pixel, rows, block);
-    return (patches){block, gathered_row_bytes(a), 4};
+        gather_rows(a, input, group, first_pixel, rows, block, result);
 }
 
+/* With one panel no patch is used twice, so a small block that stays in the first cache is best. */
 INLINE int rows_in_block(const conv_arguments *a)
 {
     const int fitting = CACHED_BLOCK_BYTES / gathered_row_bytes(a) / TILE_ROWS * TILE_ROWS;
-    const bool is_streamed = a->group_outputs <= PANEL_COLUMNS && !a->planar_output && source_of(a) != INTERLEAVED;
-    return clamp(fitting, TILE_ROWS, is_streamed ? 2 * TILE_ROWS : BLOCK_ROWS);
+    const bool is_streamed = a->group_outputs <= PANEL_COLUMNS && !a->planar_output && a->channel_step == 1;
+    return clamp(fitting, TILE_ROWS, is_streamed ? 4 * TILE_ROWS : BLOCK_ROWS);
 }
 
 /* The start of share `index` of `count` units, along one dimension of the launch. */
 INLINE int share_start(int count, int dimension, int index)
 {
     return (int)((long)count * (long)(get_group_id(dimension) + index) / (long)get_num_groups(dimension));
+}
+
+/* Whether the register tile can write the output itself. */
+INLINE bool is_direct(const conv_arguments *a, const packed_layer *layer, const strip *whole)
+{
+    if (a->planar_output || layer->has_zero_points || whole->columns != PANEL_COLUMNS)
+        return false;
+    return a->output_kind == CONV_OUTPUT_BYTES ? TILE_VECTORS == 4 : a->output_kind == CONV_OUTPUT_I32 && !a->relu;
+}
+
+/* `whole` is the block's part of the output in this panel, with room for one strip of sums. */
+INLINE void multiply_block(const conv_arguments *a, const patches *gathered, const int *row_sums,
+                           const packed_layer *layer, long term, panel *p, const strip *whole, __global uchar *output)
+{
+    const uchar *last_ahead = p->ahead + p->bytes / 8 * 7;
+    if (is_direct(a, layer, whole)) {
+        const int size = a->output_kind == CONV_OUTPUT_BYTES ? 1 : 4;
+        const byte_range range = byte_range_of(a);
+        const destination to = {PLAIN(output) + output_index(a, whole->first_pixel, whole->first_channel) * size,
+                                (long)a->groups * a->group_outputs * size, size == 1 ? whole->multipliers : 0, &range};
+        multiply_rows(gathered, 0, whole->rows, p, last_ahead, &to);
+        return;
+    }
+    const destination to = {(uchar *)whole->sums, PANEL_COLUMNS * sizeof(int), 0, 0};
+    const int strip_rows = a->planar_output ? PLANAR_STRIP_ROWS : 2 * TILE_ROWS;
+    for (int row = 0; row < whole->rows; row += strip_rows) {
+        strip s = *whole;
+        s.first_pixel += row;
+        s.rows = min(strip_rows, whole->rows - row);
+        multiply_rows(gathered, row, s.rows, p, last_ahead, &to);
+        if (layer->has_zero_points)
+            correct_strip(&s, layer->zero_points + term, row_sums + row);
+        if (a->planar_output)
+            store_planar(a, &s, output);
+        else
+            store_channels_last(a, &s, output);
+    }
 }
 
 __kernel void convolve(__global const uchar *input, __global const int *packed, __global uchar *output,
@@ -73,45 +77,37 @@ __kernel void convolve(__global const uchar *input, __global const int *packed, 
     uchar block[BLOCK_BYTES + PATCH_SLACK] __attribute__((aligned(64)));
     int16 sums[(PLANAR_STRIP_ROWS + 16) * PANEL_SIXTEENS];
     int row_sums[BLOCK_ROWS];
+    patches gathered;
 
     const int group = get_group_id(2);
     const int panels = round_up(a->group_outputs, PANEL_COLUMNS) / PANEL_COLUMNS;
-    const int first_panel = share_start(panels, 1, 0), end_panel = share_start(panels, 1, 1);
+    const int first_panel = share_start(panels, 0, 0), end_panel = share_start(panels, 0, 1);
     const int tiles = round_up(a->pixels, TILE_ROWS) / TILE_ROWS;
-    const int end_pixel = min(share_start(tiles, 0, 1) * TILE_ROWS, a->pixels);
+    const int end_pixel = min(share_start(tiles, 1, 1) * TILE_ROWS, a->pixels);
     const int block_rows = rows_in_block(a);
-    const int strip_rows = a->planar_output ? PLANAR_STRIP_ROWS : TILE_ROWS;
-    const long panel_bytes = words_in_row(a) * (long)PANEL_WORD_BYTES;
+    const long panel_bytes = patch_words(a) * (long)PANEL_WORD_BYTES;
     const packed_layer layer = open_layer(packed, (long)a->groups * panels * PANEL_COLUMNS);
+    const uchar *weights = PLAIN(layer.weights) + (long)group * panels * panel_bytes;
 
-    for (int pixel = share_start(tiles, 0, 0) * TILE_ROWS; pixel < end_pixel; pixel += block_rows) {
+    for (int pixel = share_start(tiles, 1, 0) * TILE_ROWS; pixel < end_pixel; pixel += block_rows) {
         const int rows = min(block_rows, end_pixel - pixel);
-        const patches gathered = gather(a, PLAIN(input), group, pixel, rows, block);
+        gather(a, PLAIN(input), group, pixel, rows, block, &gathered);
         if (layer.has_zero_points)
             sum_rows(a, &gathered, rows, row_sums);
         for (int index = first_panel; index < end_panel; index++) {
-            const long number = (long)group * panels + index;
-            const long term = number * PANEL_COLUMNS;
+            const long term = ((long)group * panels + index) * PANEL_COLUMNS;
             const int columns = min(PANEL_COLUMNS, a->group_outputs - index * PANEL_COLUMNS);
-            const uchar *weights = PLAIN(layer.weights) + number * panel_bytes;
-            const uchar *next = weights + (index + 1 < end_panel ? 1 : first_panel - index) * panel_bytes;
-            panel p = {weights, (const vector *)PLAIN(layer.offsets + term), words_in_row(a),
-                       (columns + LANES - 1) / LANES, next};
-            for (int row = 0; row < rows; row += strip_rows) {
-                const strip s = {sums,
-                                 pixel + row,
-                                 min(strip_rows, rows - row),
-                                 group * a->group_outputs + index * PANEL_COLUMNS,
-                                 columns,
-                                 layer.multipliers + term};
-                multiply_rows(&gathered, row, s.rows, &p, next + panel_bytes / 8 * 7, (vector *)sums);
-                if (layer.has_zero_points)
-                    correct_strip(&s, layer.zero_points + term, row_sums + row);
-                if (a->planar_output)
-                    store_planar(a, &s, output);
-                else
-                    store_channels_last(a, &s, output);
-            }
+            /* After its last block, a thread most likely takes the next share of the panels. */
+            const int next = index + 1 == end_panel && pixel + rows < end_pixel ? first_panel : (index + 1) % panels;
+            panel p = {.weights = weights + index * panel_bytes,
+                       .offsets = (const vector *)PLAIN(layer.offsets + term),
+                       .bytes = panel_bytes,
+                       .segment_bytes = segment_words(a) * (long)PANEL_WORD_BYTES,
+                       .vectors = (columns + LANES - 1) / LANES,
+                       .ahead = weights + next * panel_bytes};
+            const int first_channel = group * a->group_outputs + index * PANEL_COLUMNS;
+            const strip whole = {sums, pixel, rows, first_channel, columns, layer.multipliers + term};
+            multiply_block(a, &gathered, row_sums, &layer, term, &p, &whole, output);
         }
     }
 }

@@ -43,6 +43,7 @@ static const recipe hard_convolutions[] = {
     {"few-pixels", 1, 2, 2, 5, 3, 3, 1, 1, 1, CLQ_I8, CLQ_U8, CLQ_I32, CLQI_CONV_EXTREME, RELU},
     {"depthwise-extremes", 2, 3, 3, 67, 67, 2, 1, 2, 67, CLQ_I8, CLQ_U8, CLQ_I32, CLQI_CONV_EXTREME, 0},
     {"depthwise-signed", 1, 3, 5, 64, 64, 3, 2, 1, 64, CLQ_I8, CLQ_U8, CLQ_I8, CLQI_CONV_ASYMMETRIC, RELU},
+    {"depthwise-strided", 1, 4, 6, 20, 20, 3, 2, 1, 20, CLQ_I8, CLQ_U8, CLQ_I8, CLQI_CONV_SYMMETRIC, 0},
     {"depthwise-planar", 2, 3, 18, 5, 5, 3, 1, 1, 5, CLQ_U8, CLQ_U8, CLQ_F32, CLQI_CONV_ROUNDING, PLANAR},
 };
 

@@ -68,7 +68,8 @@ static uint64_t padded_columns(const clqi_conv *conv, clqi_panel_shape shape)
 
 static uint64_t padded_depth(const clqi_conv *conv, clqi_panel_shape shape)
 {
-    return clqi_round_up((uint64_t)clqi_conv_depth(conv), shape.word_values);
+    const uint64_t segments = shape.pads_kernel_rows ? (uint64_t)conv->y.kernel : 1;
+    return segments * clqi_round_up((uint64_t)clqi_conv_depth(conv) / segments, shape.word_values);
 }
 
 uint64_t clqi_panels_bytes(const clqi_conv *conv, clqi_panel_shape shape)
@@ -82,9 +83,10 @@ static void pack_column(const clqi_conv *conv, clqi_panel_shape shape, const col
     const int64_t taps = conv->y.kernel * conv->x.kernel, channels = conv->group_inputs;
     uint32_t filled = 0;
     for (int64_t tap = 0; tap < taps; tap++) {
+        const bool ends_word = shape.pads_kernel_rows && (tap + 1) % conv->x.kernel == 0;
         for (int64_t c = 0; c < channels; c++) {
             word[filled] = weight_at(source, c * taps + tap);
-            if (++filled == shape.word_values) {
+            if (++filled == shape.word_values || (ends_word && c == channels - 1)) {
                 word += shape.columns * shape.word_values;
                 filled = 0;
             }
@@ -119,10 +121,16 @@ static uint64_t block_words(const clqi_conv *conv)
     return 2 + clqi_divide_up((uint64_t)clqi_conv_depth(conv), 2);
 }
 
+/* A 3 x 3 kernel is also packed as three columns of bytes, after the blocks. */
+static uint64_t column_words(const clqi_conv *conv)
+{
+    return conv->y.kernel == 3 && conv->x.kernel == 3 ? 3 : 0;
+}
+
 uint64_t clqi_depthwise_bytes(const clqi_conv *conv, uint32_t vector_bytes)
 {
     const uint64_t columns = depthwise_columns(conv);
-    const uint64_t blocked = vector_bytes ? 1 + block_words(conv) * sizeof(int32_t) : 0;
+    const uint64_t blocked = vector_bytes ? 1 + (block_words(conv) + column_words(conv)) * sizeof(int32_t) : 0;
     return terms_bytes(columns) + columns * ((uint64_t)clqi_conv_depth(conv) * sizeof(int16_t) + blocked);
 }
 
@@ -141,6 +149,9 @@ static void pack_blocks(const clqi_conv *conv, uint32_t vector_bytes, const pack
         memcpy(&words[vector_bytes], &plain->multipliers[channel], sizeof(float));
         for (uint64_t tap = 0; tap < taps; tap++)
             words[(2 + tap / 2) * vector_bytes] |= (uint32_t)(uint16_t)weights[tap * columns + channel] << tap % 2 * 16;
+        words = (uint32_t *)(padding + columns) + columns * block_words(conv) + (channel - within) * column_words(conv);
+        for (uint64_t tap = 0; tap < 3 * column_words(conv); tap++)
+            words[tap % 3 * vector_bytes + lane] |= (uint32_t)(uint8_t)weights[tap * columns + channel] << tap / 3 * 8;
     }
 }
 

@@ -50,14 +50,13 @@ static bool is_pointwise(const conv_axis *axis)
     return axis->taps == 1 && axis->stride == 1 && axis->output == axis->input;
 }
 
-/* A pointwise convolution of evenly spaced rows is that of one long row, and of evenly spaced images a plain GEMM. */
+/* A pointwise convolution of evenly spaced rows is that of one long row. */
 static void flatten(conv_arguments *a)
 {
     if (!is_pointwise(&a->y) || !is_pointwise(&a->x) || (a->y.input > 1 && a->y.step != a->x.input * a->x.step))
         return;
     a->x.input = a->x.output = a->plane;
     a->y.input = a->y.output = 1;
-    a->is_matrix = a->pixels == a->plane || a->image_step == a->plane * a->x.step;
 }
 
 void clqi_conv_arguments(const clqi_conv *conv, conv_arguments *a)

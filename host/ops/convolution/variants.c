@@ -8,7 +8,9 @@
 
 enum {
     LEAST_TASK_ROWS = 48, /* fewer do not pay for reading the weights */
-    TASKS_PER_CORE = 8,
+    LEAST_TASK_COLUMNS = 256, /* fewer do not pay for gathering the patches */
+    TASKS_PER_CORE = 32,
+    DEPTHWISE_TASKS_PER_CORE = 8,
     FEW_ROWS = 4,
     GPU_TILE_LOCAL_BYTES = 32 << 10,
     PER_ITEM_GROUP = 64,
@@ -72,7 +74,9 @@ static bool is_tiled(const void *parameters)
 
 static bool fits_cpu_block(const void *parameters)
 {
-    return is_tiled(parameters) && clqi_conv_depth(parameters) <= CONV_CPU_MAX_DEPTH;
+    const clqi_conv *conv = parameters;
+    const uint64_t segment = clqi_round_up((uint64_t)(conv->x.kernel * conv->group_inputs), 4);
+    return is_tiled(conv) && (uint64_t)conv->y.kernel * segment <= CONV_CPU_MAX_DEPTH;
 }
 
 /* Work is split by pixels where there are enough, because splitting by panels gathers each patch again. */
@@ -85,9 +89,10 @@ static void plan_register_tile(const void *parameters, const clqi_traits *device
     const uint64_t most = clqi_divide_up(cores * TASKS_PER_CORE, groups);
     uint64_t down = clqi_max(clqi_min((uint64_t)clqi_conv_pixels(conv) / LEAST_TASK_ROWS, most), 1);
     down -= down > cores ? down % cores : 0;
-    const uint64_t across =
-        clqi_min(clqi_divide_up(2 * cores, down * groups), clqi_divide_up((uint64_t)conv->group_outputs, 64));
-    plan->launches[0] = (clqi_launch){"convolve", {down, across, groups}, {1, 1, 1}};
+    const uint64_t columns = (uint64_t)conv->group_outputs;
+    const uint64_t to_fill_cores = clqi_min(clqi_divide_up(2 * cores, down * groups), clqi_divide_up(columns, 64));
+    const uint64_t across = clqi_max(to_fill_cores, clqi_min(most / down, columns / LEAST_TASK_COLUMNS));
+    plan->launches[0] = (clqi_launch){"convolve", {across, down, groups}, {1, 1, 1}};
 }
 
 static void plan_depthwise_runs(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
@@ -95,7 +100,7 @@ static void plan_depthwise_runs(const void *parameters, const clqi_traits *devic
 {
     (void)parameters;
     (void)tunables;
-    plan->launches[0] = (clqi_launch){"convolve", {clqi_max(device->info.compute_units, 1) * TASKS_PER_CORE}, {1}};
+    plan->launches[0] = (clqi_launch){"convolve", {clqi_max(device->info.compute_units, 1) * DEPTHWISE_TASKS_PER_CORE}, {1}};
 }
 
 static void plan_gpu_tiles(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
@@ -146,11 +151,11 @@ static void plan_portable(const void *parameters, const clqi_traits *device, con
     }                                                                                                          \
     static const clqi_packer name = {CLQI_CONV_LAYER, name##_bytes, name##_pack}
 
-DEFINE_PACKER(vnni_panels, panels, ((clqi_panel_shape){64, 4, 64, false}));
-DEFINE_PACKER(avx512_panels, panels, ((clqi_panel_shape){64, 2, 64, false}));
-DEFINE_PACKER(avx2_panels, panels, ((clqi_panel_shape){16, 2, 16, false}));
-DEFINE_PACKER(portable_panels, panels, ((clqi_panel_shape){16, 1, 16, false}));
-DEFINE_PACKER(gpu_rows, panels, ((clqi_panel_shape){1, CONV_GPU_TILE_DEPTH, tunables[0], true}));
+DEFINE_PACKER(vnni_panels, panels, ((clqi_panel_shape){64, 4, 64, true, false}));
+DEFINE_PACKER(avx512_panels, panels, ((clqi_panel_shape){64, 2, 64, true, false}));
+DEFINE_PACKER(avx2_panels, panels, ((clqi_panel_shape){16, 2, 16, true, false}));
+DEFINE_PACKER(portable_panels, panels, ((clqi_panel_shape){16, 1, 16, true, false}));
+DEFINE_PACKER(gpu_rows, panels, ((clqi_panel_shape){1, CONV_GPU_TILE_DEPTH, tunables[0], false, true}));
 DEFINE_PACKER(plain_taps, depthwise, 0);
 DEFINE_PACKER(avx512_taps, depthwise, 64);
 DEFINE_PACKER(avx2_taps, depthwise, 32);

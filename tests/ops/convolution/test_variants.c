@@ -77,6 +77,10 @@ static clqi_conv random_convolution(uint64_t *state, bool is_gemm, bool is_depth
     conv.group_outputs = is_depthwise ? 1 : channel_count(state);
     conv.y = random_axis(state, is_pointwise, is_gemm ? 1 : 9);
     conv.x = random_axis(state, is_pointwise, one_in(state, 2) ? 8 : is_gemm ? 300 : 40);
+    while (is_depthwise && (conv.y.kernel != 3 || conv.x.kernel != 3) && !one_in(state, 4)) {
+        conv.y = random_axis(state, false, 9);
+        conv.x = random_axis(state, false, 20);
+    }
     lay_out(state, &conv);
     conv.planar_output = !is_gemm && one_in(state, 3);
     conv.relu = one_in(state, 3);
