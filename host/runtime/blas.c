@@ -14,21 +14,53 @@ enum {
     AS_IS = 111,
     TRANSPOSED = 112,
     SINGLE_PRECISION = 32,
+    MOST_PARAMETERS = 16,
 };
 
 struct clqi_blas {
     const clqi_device *device;
     int (*multiply)(int layout, int a_order, int b_order, size_t m, size_t n, size_t k, float alpha, cl_mem a,
-                    size_t a_first, size_t a_row_step, size_t a_step, cl_mem b, size_t b_first, size_t b_row_step,
-                    size_t b_step, float beta, cl_mem c, size_t c_first, size_t c_row_step, size_t c_step, size_t count,
-                    cl_command_queue *queue, cl_event *event);
+                    size_t a_first, size_t a_row_step, cl_mem b, size_t b_first, size_t b_row_step, float beta,
+                    cl_mem c, size_t c_first, size_t c_row_step, cl_command_queue *queue, cl_event *event);
     int (*set_parameters)(cl_device_id device, const char *kernel, int precision, size_t count, const char **names,
                           const size_t *values);
 };
 
+typedef struct parameter {
+    const char *name;
+    size_t value;
+} parameter;
+
+/* A release that refuses these keeps its own, which are only slower. */
+static void set_parameters(const clqi_blas *blas, const char *kernel, const parameter *parameters, size_t count)
+{
+    const char *names[MOST_PARAMETERS];
+    size_t values[MOST_PARAMETERS];
+    for (size_t i = 0; i < count; i++) {
+        names[i] = parameters[i].name;
+        values[i] = parameters[i].value;
+    }
+    blas->set_parameters(blas->device->id, kernel, SINGLE_PRECISION, count, names, values);
+}
+
+/* One work-item for each register tile, and no local memory. The four kernels for small matrices take most of the
+ * compile time unless their tiles are tiny. */
 static void tune_for_pocl(const clqi_blas *blas)
 {
-    (void)blas;
+    const size_t lanes = blas->device->traits.avx512 ? 16 : 8;
+    const parameter tiled[] = {
+        {"GEMMK", 0}, {"KREG", 1},  {"KWG", 16},  {"KWI", 1},   {"MWG", 2 * lanes}, {"NWG", lanes / 2},
+        {"MDIMA", 1}, {"MDIMC", 1}, {"NDIMB", 1}, {"NDIMC", 1}, {"VWM", lanes},     {"VWN", 1},
+        {"SA", 0},    {"SB", 0},    {"STRM", 0},  {"STRN", 0},
+    };
+    static const parameter small[] = {
+        {"WGD", 1},    {"KWID", 1}, {"MDIMAD", 1}, {"MDIMCD", 1}, {"NDIMBD", 1},
+        {"NDIMCD", 1}, {"PADA", 0}, {"PADB", 0},   {"VWMD", 1},   {"VWND", 1},
+    };
+    static const parameter boundary = {"XGEMM_MIN_INDIRECT_SIZE", 32};
+    set_parameters(blas, "Xgemm", tiled, CLQI_COUNT(tiled));
+    set_parameters(blas, "XgemmDirect", small, CLQI_COUNT(small));
+    set_parameters(blas, "GemmRoutine", &boundary, 1);
 }
 
 static bool find(void *library, const char *name, void *function)
@@ -44,7 +76,7 @@ clq_status clqi_blas_open(const clqi_device *device, const char *library, clqi_b
     /* Never closed: it keeps its compiled programs for the whole process. */
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     clqi_blas blas = {.device = device};
-    if (!handle || !find(handle, "CLBlastSgemmStridedBatched", &blas.multiply) ||
+    if (!handle || !find(handle, "CLBlastSgemm", &blas.multiply) ||
         !find(handle, "CLBlastOverrideParameters", &blas.set_parameters))
         return CLQI_FAIL(error, CLQ_UNSUPPORTED,
                          "float layers need CLBlast 1.5 or later (%s); install it (libclblast1 on Debian and Ubuntu, "
@@ -73,10 +105,12 @@ clq_status clqi_blas_multiply(const clqi_blas *blas, const clqi_sgemm *shape, cl
     const size_t depth = shape->depth;
     clqi_signals signals;
     clqi_signals_save(&signals);
-    const int code =
-        blas->multiply(ROW_MAJOR, AS_IS, TRANSPOSED, shape->rows, shape->columns, depth, 1, a->object, 0, depth,
-                       shape->rows * depth, b->object, 0, depth, shape->columns * depth, 0, c->object, shape->first,
-                       shape->row_step, shape->matrix_step, shape->count, &queue, NULL);
+    /* Not the strided batch routine: with some devices' parameters, it ignores where C starts. */
+    int code = CL_SUCCESS;
+    for (size_t i = 0; i < shape->count && code == CL_SUCCESS; i++)
+        code = blas->multiply(ROW_MAJOR, AS_IS, TRANSPOSED, shape->rows, shape->columns, depth, 1, a->object,
+                              i * shape->rows * depth, depth, b->object, i * shape->columns * depth, depth, 0,
+                              c->object, shape->first + i * shape->matrix_step, shape->row_step, &queue, NULL);
     const cl_int finished = device->cl.Finish(queue);
     clqi_signals_restore(&signals);
     CLQI_TRY(clqi_opencl_status(code, "CLBlast's SGEMM", error));

@@ -20,7 +20,9 @@ typedef struct band {
 INLINE vector load_tap(const band *b, int row, int x)
 {
     const byte_vector *source = (const byte_vector *)(b->rows[row] + x * b->steps[row]);
-    return __builtin_astype(__builtin_ia32_loaddquqi512_mask(source, (byte_vector){0}, b->mask), vector) ^ b->flip;
+    return __builtin_astype(__builtin_ia32_loaddquqi512_mask(source, __builtin_astype((vector)0, byte_vector), b->mask),
+                            vector) ^
+           b->flip;
 }
 
 /* The fourth byte of each lane has a weight of zero. */

@@ -58,7 +58,7 @@ static __attribute__((noinline)) void store_block(const conv_arguments *restrict
 
 /* Whole vectors are read, so a last short block needs memory behind it: the input's final pixels get a copy. */
 INLINE void sum_short_block(const conv_arguments *a, const uchar *const *taps, const uchar *input_end, int channel,
-                              const vector *block, int pairs, vector *sums)
+                            const vector *block, int pairs, vector *sums)
 {
     const vector flip = repeat_byte(a->input_flip);
     for (int i = 0; i < 4; i++)
@@ -115,7 +115,10 @@ static __attribute__((noinline)) void convolve_3x3(const conv_arguments *restric
                                                    const blocked_layer *layer, int pixel, int end_pixel,
                                                    uchar *restrict output)
 {
-    enum { BLOCK_VECTORS = BLOCK_WEIGHTS + 4 * 5, COLUMN_VECTORS = 4 * 3 };
+    enum {
+        BLOCK_VECTORS = BLOCK_WEIGHTS + 4 * 5,
+        COLUMN_VECTORS = 4 * 3
+    };
     const int blocks = round_up(a->groups, 64) / 64;
     const vector *columns = layer->blocks + (long)blocks * BLOCK_VECTORS;
     const byte_range range = byte_range_of(a);

@@ -97,7 +97,8 @@ INLINE void multiply_tile(int first_row, const patches *block, const panel *p, c
 
 /* Writes rows of PANEL_COLUMNS sums, of which only the real columns are sure to be set. */
 static __attribute__((noinline)) void multiply_rows(const patches *restrict block, int first_row, int rows,
-                                                    panel *restrict p, const uchar *last_ahead, const destination *restrict given)
+                                                    panel *restrict p, const uchar *last_ahead,
+                                                    const destination *restrict given)
 {
     destination to = *given;
     while (rows > 0) {

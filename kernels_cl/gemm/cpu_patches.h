@@ -157,11 +157,13 @@ INLINE int16 load_words(const uchar *source, long channel_step, long step)
 
 typedef int16 unaligned_int16 __attribute__((aligned(4), may_alias));
 
-/* The patches of up to 16 pixels of one output row. */
-INLINE void gather_run(const conv_arguments *a, const uchar *input, window w, uchar *target, long word_step)
+/* The patches of up to 16 pixels of one output row. `safe_step` is a constant: the step between the pixels if
+ * load_run() may read every tap, and otherwise 0. */
+INLINE void gather_run(const conv_arguments *a, const uchar *input, window w, uchar *target, long word_step,
+                       const int safe_step)
 {
     const uint each_value = VNNI ? 0x01010101U : 0x10001U;
-    const long step = a->x.stride * a->x.step;
+    const long step = safe_step ? safe_step : a->x.stride * a->x.step;
     for (int ky = 0; ky < a->y.taps; ky++) {
         int16 words = 0;
         int filled = 0;
@@ -169,7 +171,7 @@ INLINE void gather_run(const conv_arguments *a, const uchar *input, window w, uc
             const int16 inside = lanes_with_tap(a, w, ky, kx);
             long offset = tap_offset(a, w, ky, kx);
             int left = a->group_inputs;
-            if (filled == 0 && can_load_runs(a, offset, offset + (left - 1) * a->channel_step, step)) {
+            if (filled == 0 && (safe_step || can_load_runs(a, offset, offset + (left - 1) * a->channel_step, step))) {
                 for (; left >= WORD_VALUES; left -= WORD_VALUES, offset += WORD_VALUES * a->channel_step) {
                     const int16 whole = load_words(input + offset, a->channel_step, step);
                     *(unaligned_int16 *)target =
@@ -178,8 +180,8 @@ INLINE void gather_run(const conv_arguments *a, const uchar *input, window w, uc
                 }
             }
             for (; left > 0; left--, offset += a->channel_step) {
-                const int16 values = load_any_run(a, input, offset, step) ^ a->input_flip;
-                words |= (inside ? values : (int16)a->input_zero_point) << (8 * VALUE_BYTES * filled);
+                const int16 values = safe_step ? load_run(input + offset, step) : load_any_run(a, input, offset, step);
+                words |= (inside ? values ^ a->input_flip : (int16)a->input_zero_point) << (8 * VALUE_BYTES * filled);
                 if (++filled < WORD_VALUES)
                     continue;
                 *(unaligned_int16 *)target = words;
@@ -213,14 +215,22 @@ static __attribute__((noinline)) void gather_interleaved(const conv_arguments *r
     place at = place_of(a, first_pixel);
     for (int row = 0; row < rows;) {
         const int count = min(16, a->x.output - at.x);
-        gather_run(a, input, window_at(a, at, group * a->group_inputs), block + 4 * row, word_step);
+        const window w = window_at(a, at, group * a->group_inputs);
+        const long last = tap_offset(a, w, a->y.taps - 1, a->x.taps - 1) + (a->group_inputs - 1) * a->channel_step;
+        const long step = a->x.stride * a->x.step;
+        if (!can_load_runs(a, w.offset, last, step))
+            gather_run(a, input, w, block + 4 * row, word_step, 0);
+        else if (step == 1)
+            gather_run(a, input, w, block + 4 * row, word_step, 1);
+        else
+            gather_run(a, input, w, block + 4 * row, word_step, 2);
         advance(a, &at, count);
         row += count;
     }
 }
 
 /* Two 16-bit sums of a word's values. */
-#define HALF_SUMS(words) (VNNI ? ((words) & 0x00FF00FF) + ((words) >> 8 & 0x00FF00FF) : (words))
+#define HALF_SUMS(words) (VNNI ? ((words)&0x00FF00FF) + ((words) >> 8 & 0x00FF00FF) : (words))
 
 /* The sum of each patch, which weight zero points multiply. */
 static __attribute__((noinline)) void sum_rows(const conv_arguments *restrict a, const patches *block, int rows,

@@ -13,7 +13,7 @@ typedef struct clqi_panel_shape {
     uint32_t columns;
     uint32_t word_values;
     uint32_t column_multiple; /* what a group's columns are padded to */
-    bool pads_kernel_rows; /* each ky starts a new word */
+    bool pads_kernel_rows;    /* each ky starts a new word */
     bool signed_input;        /* the kernel reads x as signed, not as unsigned */
 } clqi_panel_shape;
 

@@ -7,7 +7,7 @@
 #include "ops/convolution/problem.h"
 
 enum {
-    LEAST_TASK_ROWS = 48, /* fewer do not pay for reading the weights */
+    LEAST_TASK_ROWS = 48,     /* fewer do not pay for reading the weights */
     LEAST_TASK_COLUMNS = 256, /* fewer do not pay for gathering the patches */
     TASKS_PER_CORE = 32,
     DEPTHWISE_TASKS_PER_CORE = 8,
@@ -100,7 +100,8 @@ static void plan_depthwise_runs(const void *parameters, const clqi_traits *devic
 {
     (void)parameters;
     (void)tunables;
-    plan->launches[0] = (clqi_launch){"convolve", {clqi_max(device->info.compute_units, 1) * DEPTHWISE_TASKS_PER_CORE}, {1}};
+    plan->launches[0] =
+        (clqi_launch){"convolve", {clqi_max(device->info.compute_units, 1) * DEPTHWISE_TASKS_PER_CORE}, {1}};
 }
 
 static void plan_gpu_tiles(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
