@@ -79,8 +79,10 @@ static void every_geometry_is_within_the_bound(void **state)
 static void nans_in_the_callers_buffer_do_not_matter(void **state)
 {
     const clq_context *host = *state;
-    if (!host->device)
+    if (!host->device) {
         skip();
+        return;
+    }
     const clqi_opencl *cl = &host->device->cl;
     cl_command_queue queue = cl->CreateCommandQueue(host->device->context, host->device->id, 0, NULL);
     const float nans[9] = {NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN, NAN};

@@ -7,7 +7,7 @@ static void sums_of_extremes_do_not_saturate(void **state)
 {
     const uint8_t input[] = {255, 255};
     const int8_t weights[] = {127, 127, -128, -128};
-    int32_t output[2];
+    int32_t output[2] = {0};
     assert_ok(run_once(*state, TENSOR(CLQ_U8, input, 1, 2, 1, 1), TENSOR(CLQ_I8, weights, 2, 2, 1, 1), NULL, NULL,
                        TENSOR(CLQ_I32, output, 1, 2, 1, 1)));
     assert_int_equal(output[0], 64770);
