@@ -35,7 +35,6 @@ INLINE int4 multiply_matrices(uint4 a, uint2 b, int4 c, __local fragments *excha
     barrier(CLK_LOCAL_MEM_FENCE);
     return c;
 }
-#define UNROLL_MATRICES _Pragma("nounroll")
 #else
 #define EXCHANGED_FRAGMENTS 1
 
@@ -48,5 +47,4 @@ INLINE int4 multiply_matrices(uint4 a, uint2 b, int4 c, __local fragments *excha
                      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
     return (int4)(c0, c1, c2, c3);
 }
-#define UNROLL_MATRICES _Pragma("unroll")
 #endif

@@ -18,10 +18,10 @@ INLINE void multiply_step(int4 sums[MATRICES_DOWN][4], __local const uint4 *inpu
 #pragma unroll
     for (int n = 0; n < 4; n++)
         columns[n] = weights[2 * n * STEP_CHUNKS];
-    UNROLL_MATRICES
+    UNROLL_ON_GPU
     for (int m = 0; m < MATRICES_DOWN; m++) {
         const uint4 upper = inputs[16 * m * STEP_CHUNKS], lower = inputs[(16 * m + 8) * STEP_CHUNKS];
-        UNROLL_MATRICES
+        UNROLL_ON_GPU
         for (int turn = 0; turn < 8; turn++) {
             const int n = turn % 4;
             const uint4 rows =

@@ -46,11 +46,11 @@ static bool has_dp4a(const clqi_traits *device)
     return device->nvidia_sm >= 61;
 }
 
-/* AMD names a device by its instruction set. These are the ones with v_dot4_i32_i8. */
+/* AMD names a device by its instruction set. These are the ones with a dot product of bytes. */
 static bool has_sdot4(const clqi_traits *device)
 {
-    static const char *const families[] = {"gfx906", "gfx908",  "gfx90a",  "gfx94",
-                                           "gfx95",  "gfx1011", "gfx1012", "gfx103"};
+    static const char *const families[] = {"gfx906",  "gfx908",  "gfx90a", "gfx94", "gfx95",
+                                           "gfx1011", "gfx1012", "gfx103", "gfx11", "gfx12"};
     for (size_t i = 0; device->is_amd_gpu && i < CLQI_COUNT(families); i++)
         if (strstr(device->info.name, families[i]))
             return true;
