@@ -21,6 +21,7 @@ enum {
     RING_BYTES = 256 * MIB,
     MAX_RING_SLOTS = 256,
     MAX_WORKERS = 64,
+    WORKERS_BYTES = 128 * MIB, /* of tiles, for one device */
     COMMIT_BYTES = 64 * MIB,
     POLL_NANOSECONDS = 50000000,
 };
@@ -206,7 +207,9 @@ static size_t choose_worker_count(const pipeline *line)
 {
     const uint64_t devices = clqi_context_device_count(line->job->context);
     const uint64_t cores = (uint64_t)clqi_max((uint64_t)sysconf(_SC_NPROCESSORS_ONLN), 1);
-    const uint64_t each = clqi_max(3, clqi_min(cores / devices, 8));
+    /* Tiles are whole rows, so very long rows make them large. */
+    const uint64_t affordable = clqi_max(WORKERS_BYTES / clqi_max(line->schedule.largest_tile, 1), 1);
+    const uint64_t each = clqi_min(clqi_max(3, clqi_min(cores / devices, 8)), affordable);
     return clqi_min(clqi_min(each * devices, MAX_WORKERS), line->schedule.tile_count);
 }
 
