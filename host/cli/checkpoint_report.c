@@ -13,13 +13,14 @@ static const char *const activation_names[] = {"none", "none", "dynamic", "stati
 static json_t *tensor_json(const clq_checkpoint_tensor *tensor)
 {
     const clq_quantize_options *format = tensor->format;
-    return json_pack("{s:o, s:o, s:s?, s:s?, s:o, s:b, s:s, s:s?, s:I, s:I, s:o}", "name", cli_json_text(tensor->name),
-                     "shape", cli_json_shape(tensor->shape, tensor->rank), "scheme", format ? format->scheme : NULL,
-                     "scale_rule", format ? clq_scale_rule_name(format->scale_rule) : NULL, "group_size",
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:s, s:o, s:I, s:I, s:o}", "name", cli_json_text(tensor->name),
+                     "shape", cli_json_shape(tensor->shape, tensor->rank), "scheme",
+                     cli_json_text(format ? format->scheme : NULL), "scale_rule",
+                     cli_json_text(format ? clq_scale_rule_name(format->scale_rule) : NULL), "group_size",
                      format && format->group_size ? json_integer((json_int_t)format->group_size) : json_null(),
                      "asymmetric", format && format->asymmetric, "activations", activation_names[tensor->activations],
-                     "reason", tensor->reason, "input_bytes", (json_int_t)tensor->input_bytes, "output_bytes",
-                     (json_int_t)tensor->output_bytes, "snr_db", cli_json_real(tensor->snr_db));
+                     "reason", cli_json_text(tensor->reason), "input_bytes", (json_int_t)tensor->input_bytes,
+                     "output_bytes", (json_int_t)tensor->output_bytes, "snr_db", cli_json_real(tensor->snr_db));
 }
 
 static json_t *output_json(const clq_checkpoint_report *report, size_t output)

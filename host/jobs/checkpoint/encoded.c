@@ -133,7 +133,7 @@ clq_status clqi_encoded_role(const clqi_stored_names *names, const clqi_stored_t
     *role = CLQI_ROLE_PLAIN;
     if (is_among(last, foreign))
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "it belongs to a quantization that clquant cannot decode" NO_DECODER);
-    if (strcmp(last, "weight_packed") == 0 || (is_weight && has_codes(names, tensor->name, length))) {
+    if (strcmp(last, "weight_packed") == 0 || (is_weight && clqi_stored_dtype_bits(tensor->dtype) <= 8)) {
         if (has_scales(names, tensor->name, length))
             *role = CLQI_ROLE_CODES;
         else if (!is_weight || is_float || tensor->rank == 2)

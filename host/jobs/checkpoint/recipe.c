@@ -146,11 +146,13 @@ static json_t *describe_numbers(const clqi_recipe *recipe, const char *strategy,
 {
     const bool has_groups = strstr(strategy, "group") != NULL, has_blocks = strcmp(strategy, "block") == 0;
     const json_int_t group = (json_int_t)clqi_recipe_group(recipe);
-    json_t *numbers = json_pack("{s:i, s:s, s:b, s:s, s:o, s:s*, s:s*}", "num_bits", (int)recipe->info->bits, "type",
+    const char *scale_type = recipe->storage->scale_type;
+    json_t *numbers = json_pack("{s:i, s:s, s:b, s:s, s:o}", "num_bits", (int)recipe->info->bits, "type",
                                 recipe->info->is_integer ? "int" : "float", "symmetric", !recipe->options.asymmetric,
-                                "strategy", strategy, "dynamic", dynamic, "scale_dtype", recipe->storage->scale_type,
-                                "zp_dtype", recipe->options.asymmetric ? "torch.int8" : NULL);
-    if ((has_groups && json_object_set_new(numbers, "group_size", json_integer(group))) ||
+                                "strategy", strategy, "dynamic", dynamic);
+    if ((scale_type && json_object_set_new(numbers, "scale_dtype", json_string(scale_type))) ||
+        (recipe->options.asymmetric && json_object_set_new(numbers, "zp_dtype", json_string("torch.int8"))) ||
+        (has_groups && json_object_set_new(numbers, "group_size", json_integer(group))) ||
         (has_blocks && json_object_set_new(numbers, "block_structure", json_pack("[I, I]", group, group)))) {
         json_decref(numbers);
         return NULL;
