@@ -1,4 +1,4 @@
-/* Scoring the candidates of a threshold search, from suffix sums of a histogram. docs/calibration.md has the formulas.
+/* Scoring the candidates of a threshold search, from suffix sums of a histogram. See docs/calibration.md.
  * Kernels read and write these same structs. */
 #ifndef CLQI_REFERENCE_THRESHOLD_H
 #define CLQI_REFERENCE_THRESHOLD_H

@@ -3,17 +3,15 @@
  * wait on its own last store. An item widens its own bins when a larger value comes, and `merge` aligns the items.
  * Defined by: reference/histogram.c, bit for bit.
  * Options:    INPUT_*, BLOCK (a multiple of 16), PREFETCH_BYTES. */
-#include "histogram/bins.h"
+#include "histogram/lanes.h"
 
 #define COPIES 4
 #define ZERO_SLOTS 16    /* after the bins: one for each lane, since half of a ReLU's output is zeros */
-#define COPY_PADDING 288 /* holds those, and keeps the copies of a bin in different cache sets */
+#define COPY_PADDING 288 /* holds those and 16 spare slots, and puts the copies of a bin in different cache sets */
 #define MERGED_BINS 256
+#define CROWD_VOTES 12 /* of 16 */
+#define BLOCKS_PER_VOTE (8192 / BLOCK)
 #define BLOCKS_PER_FLUSH (65535 * COPIES / BLOCK)
-
-#define INLINE __attribute__((always_inline))
-#define LARGER(a, b) ((a) > (b) ? (a) : (b))
-#define SMALLER(a, b) ((a) < (b) ? (a) : (b))
 
 /* An item's scratch memory is a result, then its copies. */
 uint part_words(uint bins)
@@ -21,41 +19,14 @@ uint part_words(uint bins)
     return HEADER_WORDS + 2 * bins + COPIES * (2 * bins + COPY_PADDING) / 2;
 }
 
-INLINE int16 load_lanes(__global const element *values)
-{
-#if defined(INPUT_F32)
-    return vload16(0, values);
-#elif defined(INPUT_F16)
-    return as_int16(vload_half16(0, (__global const half *)values));
-#else
-    return convert_int16(vload16(0, values)) << 16;
-#endif
-}
-
-INLINE int largest_lane(int16 lanes)
-{
-    const int8 eight = LARGER(lanes.lo, lanes.hi);
-    const int4 four = LARGER(eight.lo, eight.hi);
-    const int2 two = LARGER(four.lo, four.hi);
-    return LARGER(two.lo, two.hi);
-}
-
-INLINE int lane_sum(int16 lanes)
-{
-    const int8 eight = lanes.lo + lanes.hi;
-    const int4 four = eight.lo + eight.hi;
-    return four.x + four.y + four.z + four.w;
-}
-
-INLINE int16 order_keys(int16 bits)
-{
-    return bits < 0 ? -(bits & MAGNITUDE_BITS) : bits;
-}
-
 INLINE int16 slots_of(int16 bits, int16 bin, int bins)
 {
-    const int16 lane = (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    return (bits & MAGNITUDE_BITS) == 0 ? 2 * bins + lane : bits < 0 ? bin : bin + bins;
+    return (bits & MAGNITUDE_BITS) == 0 ? 2 * bins + LANE : bin + (bins & ~(bits >> 31));
+}
+
+INLINE int16 quick_slots(int16 bits, quick_rule rule, int bins)
+{
+    return slots_of(bits, convert_int16(as_float16(bits & MAGNITUDE_BITS) * rule.per_width), bins);
 }
 
 /* Moves the copies into the result, before a count can overflow or the bins change. */
@@ -84,10 +55,6 @@ void widen(__global uint *part, uint bins, int doublings)
                 side[bin] = 0;
             }
 }
-
-typedef struct {
-    int16 least, greatest; /* keys */
-} extremes;
 
 /* For a block that is short, or has a value to leave out or one beyond the bins. What is left out is given a zero's
  * slot, and taken off the zeros. */
@@ -141,48 +108,83 @@ __attribute__((noinline)) void careful_slots(__global const element *values, uin
 }
 
 /* Volatile, or the compiler would take the slots out of vectors one by one, which is slower than loading them. */
-INLINE void count_slots(const volatile uint *slots, __global ushort *copies, uint bins)
+INLINE void count_slots(const volatile uint *slots, uint count, __global ushort *copies, uint bins)
 {
     const uint stride = 2 * bins + COPY_PADDING;
     __global ushort *second = copies + stride, *third = second + stride, *fourth = third + stride;
-#pragma unroll 8
-    for (uint i = 0; i < BLOCK; i += COPIES) {
-        copies[slots[i]]++;
-        second[slots[i + 1]]++;
-        third[slots[i + 2]]++;
-        fourth[slots[i + 3]]++;
+    for (const volatile uint *end = slots + count; slots < end; slots += 16) {
+#pragma unroll
+        for (uint i = 0; i < 16; i += COPIES) {
+            copies[slots[i]]++;
+            second[slots[i + 1]]++;
+            third[slots[i + 2]]++;
+            fourth[slots[i + 3]]++;
+        }
     }
 }
 
-/* Counts whole blocks until one needs care, and returns how many. */
+/* Counts whole blocks until one needs care, and returns how many. If `has_crowd`, zeros and the slot `crowded` are
+ * counted in vectors instead. A block's slots are counted a turn late, when their stores are long done. */
+INLINE uint count_blocks(__global const element *values, uint blocks, quick_rule rule, uint bins, bool has_crowd,
+                         int crowded, __global uint *part, __global ushort *copies)
+{
+    const int16 spare = 2 * (int)bins + ZERO_SLOTS + LANE;
+    int16 buffers[2][BLOCK / 16 + 1], zeros = 0, crowd = 0;
+    extremes seen = no_extremes();
+    uint done = 0, pending = 0;
+    for (; done < blocks; done++, values += BLOCK) {
+        int *slots = (int *)buffers[done & 1];
+        extremes new_seen = seen;
+        int16 new_zeros = zeros, new_crowd = crowd;
+        uint count = 0;
+#pragma unroll
+        for (uint i = 0; i < BLOCK; i += 16) {
+#ifdef __x86_64__
+            __builtin_prefetch((const void *)((size_t)(values + i) + PREFETCH_BYTES));
+#endif
+            const int16 bits = load_lanes(values + i), own = quick_slots(bits, rule, bins);
+            const int16 is_zero = has_crowd ? (bits & MAGNITUDE_BITS) == 0 : 0;
+            const int16 is_crowded = has_crowd ? own == crowded : 0;
+            new_seen = include(new_seen, bits);
+            new_zeros -= is_zero;
+            new_crowd -= is_crowded;
+            if (!has_crowd)
+                buffers[done & 1][i / 16] = own;
+            count += has_crowd ? store_slots(own, is_zero | is_crowded, spare, slots + count) : 16;
+        }
+        if (has_crowd)
+            vstore16(spare, 0, slots + count);
+        if (largest_magnitude(new_seen) >= rule.bound)
+            break;
+        seen = new_seen;
+        zeros = new_zeros;
+        crowd = new_crowd;
+        count_slots((const uint *)buffers[~done & 1], pending, copies, bins);
+        pending = count;
+    }
+    count_slots((const uint *)buffers[~done & 1], pending, copies, bins);
+    if (done)
+        record_extremes(seen, part);
+    part[ZEROS] += lane_sum(zeros);
+    if (lane_sum(crowd))
+        part[HEADER_WORDS + crowded] += lane_sum(crowd);
+    return done;
+}
+
+/* The first 16 values vote on whether most are zero or in one bin, as a softmax's are. */
 uint count_quickly(__global const element *values, uint blocks, histogram_problem problem, __global uint *part,
                    __global ushort *copies)
 {
-    const quick_rule rule = quick_rule_for((int)part[SPAN] - log2_of(problem.bins), problem.bins, problem.limit);
-    int16 least = as_int(part[MIN_KEY]), greatest = as_int(part[MAX_KEY]);
-    int16 slots[BLOCK / 16];
-    uint done = 0;
-    for (; done < blocks; done++, values += BLOCK) {
-        int16 new_least = least, new_greatest = greatest;
-#pragma unroll
-        for (uint i = 0; i < BLOCK / 16; i++) {
-#ifdef __x86_64__
-            __builtin_prefetch((const void *)((size_t)(values + 16 * i) + PREFETCH_BYTES));
-#endif
-            const int16 bits = load_lanes(values + 16 * i), key = order_keys(bits);
-            new_least = SMALLER(new_least, key);
-            new_greatest = LARGER(new_greatest, key);
-            slots[i] = slots_of(bits, convert_int16(as_float16(bits & MAGNITUDE_BITS) * rule.per_width), problem.bins);
-        }
-        if (largest_lane(LARGER(new_greatest, -new_least)) >= rule.bound)
-            break;
-        least = new_least;
-        greatest = new_greatest;
-        count_slots((const uint *)slots, copies, problem.bins);
-    }
-    part[MIN_KEY] = -largest_lane(-least);
-    part[MAX_KEY] = largest_lane(greatest);
-    return done;
+    if (blocks == 0)
+        return 0;
+    const int bins = problem.bins;
+    const quick_rule rule = quick_rule_for((int)part[SPAN] - log2_of(bins), bins, problem.limit);
+    const int16 slots = quick_slots(load_lanes(values), rule, bins), is_zero = slots >= 2 * bins;
+    const int voted = lane_sum(slots == slots.s0) < lane_sum(slots == slots.s8) ? slots.s0 : slots.s8;
+    const int crowded = voted < 2 * bins ? voted : 0;
+    if (-lane_sum(is_zero | (slots == crowded)) >= CROWD_VOTES)
+        return count_blocks(values, blocks, rule, bins, true, crowded, part, copies);
+    return count_blocks(values, blocks, rule, bins, false, 0, part, copies);
 }
 
 /* A lone item counts straight into the result. */
@@ -209,11 +211,13 @@ __kernel void count(__global const element *restrict values, __global uint *resu
     for (uint at = blocks * item / items * BLOCK; at < end;) {
         const uint stop = min(end, at + BLOCKS_PER_FLUSH * BLOCK);
         while (at < stop) {
-            at += BLOCK * count_quickly(values + at, (stop - at) / BLOCK, problem, part, copies);
-            if (at < stop) {
+            const uint wanted = min((stop - at) / BLOCK, (uint)BLOCKS_PER_VOTE);
+            const uint done = count_quickly(values + at, wanted, problem, part, copies);
+            at += done * BLOCK;
+            if (done < wanted || wanted == 0) {
                 int slots[BLOCK];
                 careful_slots(values + at, min(stop - at, (uint)BLOCK), problem, part, copies, slots);
-                count_slots((const uint *)slots, copies, bins);
+                count_slots((const uint *)slots, BLOCK, copies, bins);
                 at += BLOCK;
             }
         }

@@ -71,7 +71,8 @@ wide level_cost(ulong count, uint log_count, uint log_occupied, uint log_kept)
     return wide_multiply(wide_of(count), sub_sat(log_kept + log_occupied, log_count));
 }
 
-wide cross_entropy(__global const suffix *suffixes, grid by)
+/* Inlined, or a GPU passes the grid through memory. */
+static inline __attribute__((always_inline)) wide cross_entropy(__global const suffix *suffixes, grid by)
 {
     const uint level_bits = popcount(by.steps);
     __global const suffix *last = suffixes + (by.steps * by.candidate >> level_bits), *end = suffixes + by.candidate;

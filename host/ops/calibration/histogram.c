@@ -83,8 +83,8 @@ static const clqi_variant variants[] = {
         .prefers = CLQI_PREFERS_CPU,
         .uses_scratch = true,
         .plan = plan_private_copies,
-        .tunables = {{"BLOCK", 128, {64, 128, 256}},
-                     {"PREFETCH_BYTES", 2048, {1024, 2048, 4096}},
+        .tunables = {{"BLOCK", 64, {64, 128, 256}},
+                     {"PREFETCH_BYTES", 4096, {1024, 2048, 4096}},
                      {"ITEMS_PER_UNIT", 8, {1, 4, 8}}},
     },
 };

@@ -110,7 +110,7 @@ static uint64_t make_count(pattern counts, uint32_t bin, uint32_t length, uint64
         return bits % 4 ? 0 : bits >> 58;
     if (counts == HUGE_COUNTS)
         return (bits >> 3) / length >> bits % 40;
-    const uint64_t height = (uint64_t)1 << 16 >> 17 * bin * bin / (length * length);
+    const uint64_t height = (uint64_t)1 << 16 >> clqi_min(17 * bin * bin / (length * length), 16);
     return height + bits % (height / 8 + 2);
 }
 
