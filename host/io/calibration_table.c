@@ -69,7 +69,7 @@ const clq_range *clq_calibration_find(const clq_calibration *table, const char *
     return table && name ? bsearch(&wanted, table->rows, table->count, sizeof wanted, compare_rows) : NULL;
 }
 
-/* A row needs only its scale, so that one can be written by hand. */
+/* Leaves `number` alone if the key is missing. */
 static clq_status read_number(const json_t *row, const char *key, double least, double most, double *number,
                               clq_error *error)
 {
@@ -101,20 +101,35 @@ static clq_status read_settings(const json_t *row, clq_range *range, clq_error *
     return CLQ_OK;
 }
 
-static clq_status read_row(const json_t *row, clq_range *range, clq_error *error)
+/* A row written by hand needs only a scale, or only the two ends. */
+static clq_status read_scale(const json_t *row, clq_range *range, clq_error *error)
 {
+    const int32_t steps = (1 << (range->bits - range->symmetric)) - 1;
     double scale = 0;
     CLQI_TRY(read_number(row, "scale", FLT_MIN, FLT_MAX, &scale, error));
-    if (scale == 0)
-        return CLQI_FAIL(error, CLQ_BAD_INPUT, "it has no \"scale\"");
-    CLQI_TRY(read_settings(row, range, error));
-    const int32_t steps = (1 << (range->bits - range->symmetric)) - 1;
-    range->scale = (float)scale;
+    if (scale == 0 && !(json_is_number(json_object_get(row, "low")) && json_is_number(json_object_get(row, "high"))))
+        return CLQI_FAIL(error, CLQ_BAD_INPUT, "it has no \"scale\", nor \"low\" and \"high\"");
     range->low = scale * (range->symmetric ? -steps : -range->zero_point);
     range->high = scale * (steps - range->zero_point);
+    CLQI_TRY(read_number(row, "low", -DBL_MAX, DBL_MAX, &range->low, error));
+    CLQI_TRY(read_number(row, "high", range->low, DBL_MAX, &range->high, error));
+    const double below = fmax(-range->low, 0), above = fmax(range->high, 0);
+    range->high = range->symmetric ? fmax(below, above) : above;
+    range->low = 0 - (range->symmetric ? range->high : below);
+    range->scale = (float)scale;
+    if (scale == 0) {
+        const double extent = range->symmetric ? range->high : below + above;
+        range->scale = extent == 0 ? 1 : (float)fmin(fmax(extent / steps, FLT_MIN), FLT_MAX);
+        range->zero_point = range->symmetric ? 0 : (int32_t)fmin(rint(below / range->scale), steps);
+    }
+    return CLQ_OK;
+}
+
+static clq_status read_row(const json_t *row, clq_range *range, clq_error *error)
+{
+    CLQI_TRY(read_settings(row, range, error));
+    CLQI_TRY(read_scale(row, range, error));
     range->sqnr_db = NAN;
-    CLQI_TRY(read_number(row, "low", -DBL_MAX, 0, &range->low, error));
-    CLQI_TRY(read_number(row, "high", 0, DBL_MAX, &range->high, error));
     double min = fmax(range->low, -FLT_MAX), max = fmin(range->high, FLT_MAX);
     CLQI_TRY(read_number(row, "min", -FLT_MAX, FLT_MAX, &min, error));
     CLQI_TRY(read_number(row, "max", -FLT_MAX, FLT_MAX, &max, error));
