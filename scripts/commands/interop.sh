@@ -1,4 +1,5 @@
 # interop [PYTEST...]   check against transformers, torchao, ONNX and other peers (downloads torch)
+need_packages dataset-fashion-mnist
 build product
 cd "$ROOT"
 if (($#)); then
