@@ -5,6 +5,7 @@ weights are full-range i8, which is the peers' fastest case. Each result is chec
 """
 
 import argparse
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -31,6 +32,7 @@ CONVOLUTIONS = {
     "depthwise": (14, 576, 576, 3, 1, 576),
 }
 SHORTEST_SCORED = 200e-6
+CORES = sorted(os.sched_getaffinity(0))
 RANDOM = np.random.default_rng(0)
 
 
@@ -72,6 +74,8 @@ def onnx_runner(op: str, x: np.ndarray, constants: list[Any], y: np.ndarray, **a
     model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
+    if THREADS > 1:
+        options.add_session_config_entry("session.intra_op_thread_affinities", ";".join(str(c + 1) for c in CORES[1:]))
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     binding = session.io_binding()
     binding.bind_input("x", "cpu", 0, x.dtype, x.shape, x.ctypes.data)
@@ -152,12 +156,15 @@ def conv_contenders(
 
 def burst(run: Callable[[], object]) -> float:
     """The median of calls made back to back, once the last contender's threads have stopped spinning."""
+    # The peers' workers are bound to the other cores, and one that shared this thread's would be ten times slower.
+    os.sched_setaffinity(0, CORES[:1])
     time.sleep(0.04)
     times: list[float] = []
     while sum(times) < 0.025:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
+    os.sched_setaffinity(0, CORES)
     return statistics.median(times)
 
 

@@ -31,8 +31,8 @@ typedef struct panel {
     const uchar *weights;
     const vector *offsets;
     long bytes, segment_bytes;
-    int vectors;        /* that hold real columns */
-    const uchar *ahead; /* the next panel, which each tile fetches a part of */
+    int vectors;                    /* that hold real columns */
+    const uchar *ahead, *ahead_end; /* what is needed next, which each tile fetches a part of */
 } panel;
 
 /* Where rows of sums go: as they are, or as bytes if there are multipliers. */
@@ -97,8 +97,7 @@ INLINE void multiply_tile(int first_row, const patches *block, const panel *p, c
 
 /* Writes rows of PANEL_COLUMNS sums, of which only the real columns are sure to be set. */
 static __attribute__((noinline)) void multiply_rows(const patches *restrict block, int first_row, int rows,
-                                                    panel *restrict p, const uchar *last_ahead,
-                                                    const destination *restrict given)
+                                                    panel *restrict p, const destination *restrict given)
 {
     destination to = *given;
     while (rows > 0) {
@@ -115,7 +114,7 @@ static __attribute__((noinline)) void multiply_rows(const patches *restrict bloc
             multiply_tile(first_row, block, p, &to, 2, TILE_VECTORS);
         else
             multiply_tile(first_row, block, p, &to, 1, TILE_VECTORS);
-        if (p->ahead < last_ahead)
+        if (p->ahead + p->bytes / 8 < p->ahead_end)
             p->ahead += p->bytes / 8;
         first_row += taken;
         rows -= taken;

@@ -7,6 +7,7 @@
 
 #define BLOCK_BYTES (TILE_ROWS * CONV_CPU_MAX_DEPTH * 2)
 #define CACHED_BLOCK_BYTES (288 << 10)
+#define CACHED_WEIGHT_BYTES (256 << 10)
 #define PLANAR_STRIP_ROWS 48 /* whole tiles, and whole transposes */
 
 /* Planar input that is too deep to interleave is gathered value by value. */
@@ -45,13 +46,12 @@ INLINE bool is_direct(const conv_arguments *a, const packed_layer *layer, const 
 INLINE void multiply_block(const conv_arguments *a, const patches *gathered, const int *row_sums,
                            const packed_layer *layer, long term, panel *p, const strip *whole, __global uchar *output)
 {
-    const uchar *last_ahead = p->ahead + p->bytes / 8 * 7;
     if (is_direct(a, layer, whole)) {
         const int size = a->output_kind == CONV_OUTPUT_BYTES ? 1 : 4;
         const byte_range range = byte_range_of(a);
         const destination to = {PLAIN(output) + output_index(a, whole->first_pixel, whole->first_channel) * size,
                                 (long)a->groups * a->group_outputs * size, size == 1 ? whole->multipliers : 0, &range};
-        multiply_rows(gathered, 0, whole->rows, p, last_ahead, &to);
+        multiply_rows(gathered, 0, whole->rows, p, &to);
         return;
     }
     const destination to = {(uchar *)whole->sums, PANEL_COLUMNS * sizeof(int), 0, 0};
@@ -60,7 +60,7 @@ INLINE void multiply_block(const conv_arguments *a, const patches *gathered, con
         strip s = *whole;
         s.first_pixel += row;
         s.rows = min(strip_rows, whole->rows - row);
-        multiply_rows(gathered, row, s.rows, p, last_ahead, &to);
+        multiply_rows(gathered, row, s.rows, p, &to);
         if (layer->has_zero_points)
             correct_strip(&s, layer->zero_points + term, row_sums + row);
         if (a->planar_output)
@@ -68,6 +68,13 @@ INLINE void multiply_block(const conv_arguments *a, const patches *gathered, con
         else
             store_channels_last(a, &s, output);
     }
+}
+
+/* Small weights stay in the cache, and what a tile would wait for is the newest row of the next block's input. */
+INLINE void look_ahead_at_input(const conv_arguments *a, const uchar *input, int pixel, int rows, panel *p)
+{
+    p->ahead = input + tap_offset(a, window_at(a, place_of(a, pixel), 0), a->y.taps - 1, 0);
+    p->ahead_end = p->ahead + (long)rows * a->x.stride * a->x.step;
 }
 
 __kernel void convolve(__global const uchar *input, __global const int *packed, __global uchar *output,
@@ -104,7 +111,10 @@ __kernel void convolve(__global const uchar *input, __global const int *packed, 
                        .bytes = panel_bytes,
                        .segment_bytes = segment_words(a) * (long)PANEL_WORD_BYTES,
                        .vectors = (columns + LANES - 1) / LANES,
-                       .ahead = weights + next * panel_bytes};
+                       .ahead = weights + next * panel_bytes,
+                       .ahead_end = weights + (next + 1) * panel_bytes};
+            if (index == first_panel && panels * panel_bytes <= CACHED_WEIGHT_BYTES && a->channel_step == 1)
+                look_ahead_at_input(a, PLAIN(input), pixel + rows, rows, &p);
             const int first_channel = group * a->group_outputs + index * PANEL_COLUMNS;
             const strip whole = {sums, pixel, rows, first_channel, columns, layer.multipliers + term};
             multiply_block(a, &gathered, row_sums, &layer, term, &p, &whole, output);
