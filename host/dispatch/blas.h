@@ -8,10 +8,6 @@
 /* The context must have a device. Close the result with clqi_blas_close(). */
 clq_status clqi_context_open_blas(clq_context *context, clqi_blas **blas, clq_error *error);
 
-/* The buffer belongs to the context, and has at least `bytes`. */
-clq_status clqi_buffer_check(const clq_context *context, const clq_buffer *buffer, const char *name, uint64_t bytes,
-                             clq_error *error);
-
 clq_status clqi_buffers_multiply(const clqi_blas *blas, const clqi_sgemm *shape, clq_buffer *a, clq_buffer *b,
                                  clq_buffer *c, clq_error *error);
 

@@ -48,6 +48,17 @@ cl_mem clq_buffer_opencl(const clq_buffer *buffer)
     return buffer->memory ? clqi_memory_opencl(buffer->memory) : NULL;
 }
 
+clq_status clqi_buffer_check(const clq_context *context, const clq_buffer *buffer, const char *name, uint64_t bytes,
+                             clq_error *error)
+{
+    if (buffer->context != context)
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the buffer for %s belongs to another context", name);
+    if (buffer->bytes < bytes)
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the buffer for %s has %" PRIu64 " bytes, and needs %" PRIu64,
+                         name, buffer->bytes, bytes);
+    return CLQ_OK;
+}
+
 static clq_status check_range(const clq_buffer *buffer, uint64_t offset, const void *host, uint64_t bytes,
                               clq_error *error)
 {

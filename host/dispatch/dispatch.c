@@ -1,7 +1,5 @@
 #include "dispatch/dispatch.h"
 
-#include <inttypes.h>
-
 #include "dispatch/execute.h"
 #include "dispatch/verify.h"
 
@@ -63,17 +61,6 @@ clq_status clqi_prepare(clq_context *context, const clqi_operation *operation, c
     return status;
 }
 
-static clq_status check_buffer(const clq_context *context, const clqi_operand *operand, const clq_buffer *buffer,
-                               clq_error *error)
-{
-    if (buffer && buffer->context != context)
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the buffer for %s belongs to another context", operand->name);
-    if (buffer && buffer->bytes < operand->bytes)
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the buffer for %s has %" PRIu64 " bytes, and needs %" PRIu64,
-                         operand->name, buffer->bytes, operand->bytes);
-    return CLQ_OK;
-}
-
 clq_status clqi_run(const clqi_prepared *prepared, const clqi_data *data, clq_error *error)
 {
     const clqi_operation *operation = prepared->operation;
@@ -81,7 +68,8 @@ clq_status clqi_run(const clqi_prepared *prepared, const clqi_data *data, clq_er
     void *host[CLQI_MAX_OPERANDS] = {0};
     operation->operands(prepared->parameters, operands);
     for (uint32_t i = 0; i < operation->operand_count; i++) {
-        CLQI_TRY(check_buffer(prepared->context, &operands[i], data[i].buffer, error));
+        if (data[i].buffer)
+            CLQI_TRY(clqi_buffer_check(prepared->context, data[i].buffer, operands[i].name, operands[i].bytes, error));
         host[i] = data[i].buffer ? data[i].buffer->host : data[i].host;
     }
     clqi_context_note_variant(prepared->context, operation->name,

@@ -15,6 +15,10 @@ static inline clqi_data clqi_data_of(const clq_tensor *tensor)
     return (clqi_data){tensor->data, tensor->buffer};
 }
 
+/* The buffer belongs to the context, and has at least `bytes`. */
+clq_status clqi_buffer_check(const clq_context *context, const clq_buffer *buffer, const char *name, uint64_t bytes,
+                             clq_error *error);
+
 /* A variant with its tunables, built into a program. It belongs to its context. */
 typedef struct clqi_build clqi_build;
 

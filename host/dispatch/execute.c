@@ -84,8 +84,10 @@ static clq_status bind_and_run(const clqi_prepared *prepared, const clqi_data *d
 {
     const clqi_operation *operation = prepared->operation;
     const clqi_build *build = prepared->build;
-    clqi_plan plan = {0};
-    build->variant->plan(prepared->parameters, clqi_device_traits(prepared->context->device), build->tunables, &plan);
+    const clqi_variant *variant = build->variant;
+    clqi_plan plan = {.launches = {variant->fixed_launch}};
+    if (variant->plan)
+        variant->plan(prepared->parameters, clqi_device_traits(prepared->context->device), build->tunables, &plan);
     size_t launch_count = 0;
     while (launch_count < CLQI_MAX_LAUNCHES && plan.launches[launch_count].kernel)
         launch_count++;
@@ -93,7 +95,7 @@ static clq_status bind_and_run(const clqi_prepared *prepared, const clqi_data *d
     uint32_t count = 0;
     for (; count < operation->operand_count; count++)
         CLQI_TRY(bind_operand(prepared, count, data[count], bound, error));
-    if (build->variant->uses_scratch)
+    if (variant->uses_scratch)
         CLQI_TRY(reserve_staging(prepared->context, SCRATCH_SLOT, plan.scratch_bytes, &bound->arguments[count++].memory,
                                  error));
     _Alignas(16) unsigned char values[CLQI_MAX_ARGUMENT_BYTES] = {0};

@@ -76,6 +76,7 @@ typedef struct clqi_variant {
     bool (*runs_on)(const clqi_traits *device); /* NULL: any device */
     bool (*accepts)(const void *parameters);    /* NULL: any problem */
     void (*plan)(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan);
+    clqi_launch fixed_launch; /* takes the place of a NULL `plan` */
     const clqi_packer *packer;
     clqi_tunable tunables[CLQI_MAX_TUNABLES];
 } clqi_variant;

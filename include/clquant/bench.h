@@ -38,9 +38,9 @@ typedef struct clq_bench_options {
     /* Files of OpenCL C, ranked with the operation's variants: see docs/kernels.md. */
     const char *const *kernels;
     size_t kernel_count;
-    const char *like;     /* the variant whose launches they take; or */
-    uint32_t group_size;  /* work-items in a group; 0 means 1 on a CPU and 256 elsewhere */
-    uint32_t group_count; /* 0 means 8 for each compute unit */
+    const char *like;     /* a variant whose problems and packing they take, and its launches if the next two are 0 */
+    uint32_t group_size;  /* work-items in a group; by default 1 on a CPU and 256 elsewhere */
+    uint32_t group_count; /* by default 8 for each compute unit */
     const char *baseline; /* a file with the JSON of an earlier report */
     const char *plot;     /* an SVG file to write */
     bool force;           /* replace it if it exists */

@@ -41,11 +41,12 @@ static uint4 advance(uint4 chain, peak_arguments arguments)
 
 __kernel void peak(__global uint *restrict sums, peak_arguments arguments)
 {
-    /* Chains that started alike would be computed only once. */
+    /* Chains that started alike, in one work-item or in several, would be computed only once. */
+    const uint4 start = (uint4)(0, 1, 2, 3) + (uint)get_global_id(0);
     uint4 chains[PEAK_CHAINS];
 #pragma unroll
     for (int i = 0; i < PEAK_CHAINS; i++)
-        chains[i] = (uint4)(0, 1, 2, 3) + 4 * i;
+        chains[i] = start + 4 * i;
     for (uint step = arguments.rounds * (PEAK_ROUND / PEAK_CHAINS / PRODUCTS_PER_STEP); step > 0; step--) {
 #pragma unroll
         for (int i = 0; i < PEAK_CHAINS; i++)
@@ -54,7 +55,7 @@ __kernel void peak(__global uint *restrict sums, peak_arguments arguments)
     uint4 total = 0;
 #pragma unroll
     for (int i = 0; i < PEAK_CHAINS; i++)
-        total += chains[i] - ((uint4)(0, 1, 2, 3) + 4 * i);
+        total += chains[i] - (start + 4 * i);
     if (get_global_id(0) < arguments.items)
         sums[get_global_id(0)] = total.x + total.y + total.z + total.w;
 }

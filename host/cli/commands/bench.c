@@ -42,9 +42,10 @@ static const cli_option options[] = {
     {"plot", 0, CLI_PATH, "FILE.svg", .help = "also draw the results"},
     {"baseline", 0, CLI_PATH, "FILE", .help = "compare with the --json output of an earlier run"},
     {"kernel", 0, CLI_PATH, "FILE.cl", "check and rank a kernel of your own; see docs/kernels.md", .repeats = true},
-    {"like", 0, CLI_TEXT, "VARIANT", "launch it as this variant is launched", .choice = clq_variant_name},
-    {"group-size", 0, CLI_INTEGER, "N", .help = "otherwise, its work-items in a group (1 on a CPU, else 256)"},
-    {"group-count", 0, CLI_INTEGER, "N", .help = "and its groups (8 for each compute unit)"},
+    {"like", 0, CLI_TEXT, "VARIANT", "it takes this variant's problems, packing and launches",
+     .choice = clq_variant_name},
+    {"group-size", 0, CLI_INTEGER, "N", .help = "launch its kernel 'run' in groups of N work-items"},
+    {"group-count", 0, CLI_INTEGER, "N", .help = "and in N groups (8 for each compute unit)"},
     {0},
 };
 

@@ -55,6 +55,11 @@ json_t *clqi_draft_append(clqi_draft *draft, json_t *array, json_t *value)
     return draft->has_failed ? NULL : value;
 }
 
+json_t *clqi_json_of_failure(const clq_error *failure)
+{
+    return failure->status == CLQ_OK ? json_null() : json_string(failure->message);
+}
+
 clq_status clqi_draft_finish(clqi_draft *draft, uint64_t failures, clq_kernel_report **report, clq_error *error)
 {
     char *text = NULL;

@@ -31,6 +31,9 @@ clqi_draft clqi_draft_start(const clq_context *context, const char *job);
 json_t *clqi_draft_set(clqi_draft *draft, json_t *object, const char *key, json_t *value);
 json_t *clqi_draft_append(clqi_draft *draft, json_t *array, json_t *value);
 
+/* Its message, or null if it is CLQ_OK. */
+json_t *clqi_json_of_failure(const clq_error *failure);
+
 /* Releases the draft whatever it returns. */
 clq_status clqi_draft_finish(clqi_draft *draft, uint64_t failures, clq_kernel_report **report, clq_error *error);
 

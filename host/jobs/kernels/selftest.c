@@ -19,10 +19,9 @@ static void describe(clqi_draft *draft, json_t *rows, const clqi_verdict *verdic
         clqi_write_format(&draft->text, "         %zu failed, the first so: %s\n", verdict->failures,
                           verdict->first_failure.message);
     clqi_draft_append(draft, rows,
-                      json_pack("{ss sb sI sb sI ss?}", "variant", verdict->variant, "runs", verdict->runs, "programs",
+                      json_pack("{ss sb sI sb sI so}", "variant", verdict->variant, "runs", verdict->runs, "programs",
                                 (json_int_t)verdict->programs, "large_problem", verdict->has_large_case, "failures",
-                                (json_int_t)verdict->failures, "error",
-                                verdict->failures ? verdict->first_failure.message : NULL));
+                                (json_int_t)verdict->failures, "error", clqi_json_of_failure(&verdict->first_failure)));
 }
 
 static clq_status write_report(const clq_context *context, clq_selftest_depth depth, const clqi_verdict *verdicts,

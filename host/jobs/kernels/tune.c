@@ -41,11 +41,11 @@ static void write_outcome(clqi_writer *text, const clqi_search *search)
 static void describe(clqi_draft *draft, json_t *rows, const clqi_search *search)
 {
     const clqi_variant *variant = search->variant;
-    json_t *row = clqi_draft_append(draft, rows,
-                                    json_pack("{ss sf si si si sb ss?}", "variant", variant->name, "speedup",
-                                              search->speedup, "cases", search->cases, "tried", search->tried,
-                                              "rejected", search->rejected, "complete", search->is_complete, "error",
-                                              search->failure.status == CLQ_OK ? NULL : search->failure.message));
+    json_t *row =
+        clqi_draft_append(draft, rows,
+                          json_pack("{ss sf si si si sb so}", "variant", variant->name, "speedup", search->speedup,
+                                    "cases", search->cases, "tried", search->tried, "rejected", search->rejected,
+                                    "complete", search->is_complete, "error", clqi_json_of_failure(&search->failure)));
     json_t *values = clqi_draft_set(draft, row, "values", json_object());
     clqi_write_format(&draft->text, "%s", variant->name);
     for (size_t i = 0; i < CLQI_MAX_TUNABLES && variant->tunables[i].name; i++) {

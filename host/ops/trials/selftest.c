@@ -17,7 +17,7 @@ static void record(clqi_verdict *verdict, const clq_error *failure, const clqi_b
 {
     if (failure->status != CLQ_OK && verdict->failures++ == 0)
         clqi_error_set(&verdict->first_failure, failure->status, "%s (built with %s)", failure->message,
-                       build->options.length ? build->options.chars : "no options");
+                       build->options.length ? build->options.chars + strspn(build->options.chars, " ") : "no options");
 }
 
 /* The cheapest standard case that the variant takes. */

@@ -1,46 +1,43 @@
 #include "ops/trials/user_kernel.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/size.h"
 #include "ops/operations.h"
 
-static void plan_grid(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static clq_status use_own_launch(const clqi_traits *device, const clq_bench_options *options, clqi_user_kernel *kernel,
+                                 clq_error *error)
 {
-    (void)parameters;
-    (void)device;
-    plan->launches[0] = (clqi_launch){"run", {(uint64_t)tunables[0] * tunables[1]}, {tunables[0]}};
+    if (options->group_size > device->max_work_group)
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "this device's groups hold at most %" PRIu64 " work-items",
+                         device->max_work_group);
+    const uint64_t usual_size = device->info.kind == CLQ_DEVICE_CPU ? 1 : clqi_min(256, device->max_work_group);
+    const uint64_t size = options->group_size ? options->group_size : usual_size;
+    const uint64_t count = options->group_count ? options->group_count : 8 * device->info.compute_units;
+    clqi_variant *variant = &kernel->variant;
+    clqi_text_append(&kernel->options, "%s -DGROUP_SIZE=%" PRIu64 " -DGROUP_COUNT=%" PRIu64,
+                     variant->options ? variant->options : "", size, count);
+    variant->options = kernel->options.chars;
+    variant->plan = NULL;
+    variant->uses_scratch = false;
+    variant->fixed_launch = (clqi_launch){"run", {size * count}, {size}};
+    return CLQ_OK;
 }
 
-static clq_status choose_launches(const clqi_selection *selection, const clq_bench_options *options,
-                                  clqi_variant *variant, clq_error *error)
+static clq_status describe(const clqi_selection *selection, const clq_bench_options *options, clqi_user_kernel *kernel,
+                           clq_error *error)
 {
-    const clqi_traits *device = clqi_device_traits(selection->context->device);
     if (options->like) {
         const clqi_variant *model;
-        if (options->group_size || options->group_count)
-            return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a kernel launched like %s has that variant's groups",
-                             options->like);
         CLQI_TRY(clqi_variant_find(selection->operation, options->like, &model, error));
-        *variant = *model;
-        variant->runs_on = NULL;
-        return CLQ_OK;
+        kernel->variant = *model;
+        kernel->variant.runs_on = NULL;
+        if (!options->group_size && !options->group_count)
+            return CLQ_OK;
     }
-    if (options->group_size > device->max_work_group)
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "this device's groups hold at most %u work-items",
-                         (uint32_t)device->max_work_group);
-    const uint32_t usual_size =
-        device->info.kind == CLQ_DEVICE_CPU ? 1 : (uint32_t)clqi_min(256, device->max_work_group);
-    *variant = (clqi_variant){
-        .plan = plan_grid,
-        .tunables = {{"GROUP_SIZE", options->group_size ? options->group_size : usual_size, {0}},
-                     {"GROUP_COUNT",
-                      options->group_count ? options->group_count : 8 * device->info.compute_units,
-                      {0}}},
-    };
-    return CLQ_OK;
+    return use_own_launch(clqi_device_traits(selection->context->device), options, kernel, error);
 }
 
 clq_status clqi_user_kernel_create(const clqi_selection *selection, const clq_bench_options *options, const char *name,
@@ -48,7 +45,7 @@ clq_status clqi_user_kernel_create(const clqi_selection *selection, const clq_be
 {
     if (!selection->operation)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: name the operation that it computes", name);
-    CLQI_TRY(choose_launches(selection, options, &kernel->variant, error));
+    CLQI_TRY(describe(selection, options, kernel, error));
     snprintf(kernel->name, sizeof kernel->name, "%s", name);
     clq_make_printable(kernel->name);
     CLQI_TRY(clqi_source_flatten(kernel->name, source, &kernel->text, error));

@@ -9,6 +9,7 @@
 typedef struct clqi_user_kernel {
     clqi_variant variant;
     char name[256];
+    clqi_text options;
     char *text;
 } clqi_user_kernel;
 
