@@ -9,14 +9,17 @@
 #include "ops/operations.h"
 
 static const clqi_traits targets[] = {
-    {.info = {CLQ_DEVICE_GPU, .name = "sm_80", .vendor = "NVIDIA Corporation", .compute_units = 108},
+    {.info = {CLQ_DEVICE_GPU, .name = "sm_80", .vendor = "NVIDIA Corporation", .compute_units = 108,
+              .exact_float = true, .fp64 = true},
      .max_work_group = 1024,
      .local_bytes = 48 << 10,
      .nvidia_sm = 80},
-    {.info = {CLQ_DEVICE_GPU, .name = "gfx90a", .vendor = "Advanced Micro Devices, Inc.", .compute_units = 104},
+    {.info = {CLQ_DEVICE_GPU, .name = "gfx90a", .vendor = "Advanced Micro Devices, Inc.", .compute_units = 104,
+              .exact_float = true, .fp64 = true},
      .max_work_group = 256,
      .local_bytes = 64 << 10,
      .is_amd_gpu = true},
+    {.info = {CLQ_DEVICE_GPU, .name = "inexact", .compute_units = 8}, .max_work_group = 256, .local_bytes = 32 << 10},
 };
 
 static void print_program(const clqi_traits *target, const clqi_operation *operation, const clqi_variant *variant,

@@ -1,0 +1,28 @@
+# kernels [--full] [PATTERN] run the kernels under Oclgrind and a current PoCL, and compile them for NVIDIA and AMD
+LLVM_VERSION=15
+POCL_VERSION=7.1
+POCL_TEST=dispatch_context
+
+need_packages python3 oclgrind "clang-$LLVM_VERSION" "libclc-$LLVM_VERSION"
+# Oclgrind reads only the bitcode of the LLVM that it was built with.
+oclgrind_clang=$(ldd "$(command -v oclgrind-kernel)" | sed -n 's/.*libLLVM[-.so]*\([0-9]\+\).*/clang-\1/p' | head -1)
+need_packages "$oclgrind_clang"
+build product list_programs simulate
+cd "$ROOT"
+
+if ! ptxas=$(PATH=$PATH:/usr/local/cuda/bin command -v ptxas); then
+    need_environment ptxas
+    ptxas=$(find "$CACHE/ptxas" -type f -name ptxas -print -quit)
+fi
+
+pocl=()
+if command -v micromamba >/dev/null; then
+    need_conda pocl "pocl-cpu=$POCL_VERSION" || die "PoCL $POCL_VERSION could not be installed from conda-forge"
+    pocl=(--pocl "$CACHE/pocl" --pocl-version "$POCL_VERSION" --pocl-tests "$POCL_TEST")
+    if [[ " $* " == *" --full "* ]]; then build all; else build "$POCL_TEST"; fi
+else
+    echo "dev: there is no micromamba, so the checks on PoCL $POCL_VERSION are left out" >&2
+fi
+
+CLQ_TUNING_DIR='' python3 -B -m scripts.kernel_checks --build "$BUILD" --clang "clang-$LLVM_VERSION" --ptxas "$ptxas" \
+    --oclgrind-clang "$oclgrind_clang" "${pocl[@]}" "$@"
