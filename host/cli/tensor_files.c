@@ -83,9 +83,10 @@ json_t *cli_json_format(const clq_quantize_options *format)
 {
     if (!format)
         return json_null();
-    return json_pack("{ss ss? ss? ss? sb}", "scheme", format->scheme, "scale_rule",
-                     clq_scale_rule_name(format->scale_rule), "layout", clq_layout_name(format->layout), "arithmetic",
-                     clq_arithmetic_name(format->arithmetic), "asymmetric", format->asymmetric);
+    return json_pack("{ss so so so sb}", "scheme", format->scheme, "scale_rule",
+                     cli_json_text(clq_scale_rule_name(format->scale_rule)), "layout",
+                     cli_json_text(clq_layout_name(format->layout)), "arithmetic",
+                     cli_json_text(clq_arithmetic_name(format->arithmetic)), "asymmetric", format->asymmetric);
 }
 
 static json_t *tensor_json(const clq_cast_tensor *tensor)
@@ -99,12 +100,12 @@ static json_t *tensor_json(const clq_cast_tensor *tensor)
 json_t *cli_json_totals(const clq_context *context, const char *operation, const char *input, const char *output,
                         const clq_cast_summary *summary)
 {
-    return json_pack("{so so so ss? sI sI sI sI so sf}", "input", cli_json_text(input), "output", cli_json_text(output),
+    return json_pack("{so so so so sI sI sI sI so sf}", "input", cli_json_text(input), "output", cli_json_text(output),
                      "device", cli_json_text(clq_context_device(context)->name), "variant",
-                     clq_context_last_variant(context, operation), "tensor_count", (json_int_t)summary->tensor_count,
-                     "converted_count", (json_int_t)summary->converted_count, "input_bytes",
-                     (json_int_t)summary->input_bytes, "output_bytes", (json_int_t)summary->output_bytes, "snr_db",
-                     cli_json_real(summary->snr_db), "seconds", summary->seconds);
+                     cli_json_text(clq_context_last_variant(context, operation)), "tensor_count",
+                     (json_int_t)summary->tensor_count, "converted_count", (json_int_t)summary->converted_count,
+                     "input_bytes", (json_int_t)summary->input_bytes, "output_bytes", (json_int_t)summary->output_bytes,
+                     "snr_db", cli_json_real(summary->snr_db), "seconds", summary->seconds);
 }
 
 json_t *cli_json_cast_report(const clq_context *context, const char *operation, const char *input, const char *output,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/size.h"
 #include "io/file.h"
 #include "io/limits.h"
 #include "io/writer.h"
@@ -16,6 +17,7 @@ typedef struct scanner {
     bool finds_literals;
     clqi_writer rewritten; /* empty while there has been no literal */
     size_t copied;
+    size_t longest_token;
 } scanner;
 
 static clq_status skip_string(scanner *scan, clq_error *error)
@@ -72,7 +74,8 @@ static clq_status scan_text(scanner *scan, clq_error *error)
     int depth = 0;
     int containers = 0;
     while (scan->at < scan->bytes) {
-        const char c = scan->text[scan->at];
+        const size_t start = scan->at;
+        const char c = scan->text[start];
         if (c == '"') {
             CLQI_TRY(skip_string(scan, error));
         } else if (is_word_character(c)) {
@@ -88,19 +91,61 @@ static clq_status scan_text(scanner *scan, clq_error *error)
                 return CLQI_FAIL(error, CLQ_BAD_INPUT, "the JSON is past the limit of %d objects and arrays",
                                  CLQI_MAX_JSON_CONTAINERS);
         }
+        scan->longest_token = clqi_max(scan->longest_token, scan->at - start);
     }
     if (scan->copied)
         clqi_write_bytes(&scan->rewritten, scan->text + scan->copied, scan->bytes - scan->copied);
     return scan->rewritten.failed ? CLQI_OUT_OF_MEMORY(error) : CLQ_OK;
 }
 
-static clq_status decode(const char *text, size_t bytes, size_t flags, json_t **value, clq_error *error)
+typedef struct segment {
+    const char *text; /* NULL for spaces */
+    size_t bytes;
+} segment;
+
+/* `state` points to a pointer into segments, whose last has no bytes. */
+static size_t feed(void *target, size_t capacity, void *state)
 {
-    json_error_t problem;
-    *value = json_loadb(text, bytes, flags, &problem);
+    segment *current = *(segment **)state;
+    const size_t bytes = clqi_min(current->bytes, capacity);
+    if (current->text) {
+        memcpy(target, current->text, bytes);
+        current->text += bytes;
+    } else {
+        memset(target, ' ', bytes);
+    }
+    current->bytes -= bytes;
+    *(segment **)state += bytes && !current->bytes;
+    return bytes;
+}
+
+/* When Jansson's token buffer cannot grow, it drops a character and carries on. So the text is parsed as ["   ", TEXT],
+ * with a first string longer than any token: the buffer grows only there, where a loss shows. The length keeps the
+ * closing quote clear of the powers of two at which it grows. */
+static json_t *decode_after_primer(const char *text, size_t bytes, size_t longest_token, size_t flags)
+{
+    size_t primer = 32;
+    while (primer < longest_token)
+        primer *= 2;
+    primer += primer / 2;
+    segment segments[] = {{"[\"", 2}, {NULL, primer}, {"\",", 2}, {text, bytes}, {"]", 1}, {"", 0}};
+    json_t *pair = json_load_callback(feed, &(segment *){segments}, flags, NULL);
+    json_t *value = json_array_get(pair, 1);
+    const bool is_whole = json_array_size(pair) == 2 && json_string_length(json_array_get(pair, 0)) == primer;
+    value = is_whole && (json_is_object(value) || json_is_array(value)) ? json_incref(value) : NULL;
+    json_decref(pair);
+    return value;
+}
+
+static clq_status decode(const char *text, size_t bytes, size_t longest_token, size_t flags, json_t **value,
+                         clq_error *error)
+{
+    *value = decode_after_primer(text, bytes, longest_token, flags);
     if (*value)
         return CLQ_OK;
-    /* Jansson leaves the message empty for most failed allocations. */
+    /* Again as it is, for the message. Jansson leaves that empty for most failed allocations. */
+    json_error_t problem;
+    json_decref(json_loadb(text, bytes, flags, &problem));
     if (!problem.text[0] || json_error_code(&problem) == json_error_out_of_memory)
         return CLQI_OUT_OF_MEMORY(error);
     return CLQI_FAIL(error, CLQ_BAD_INPUT, "invalid JSON at line %d, column %d: %s", problem.line, problem.column,
@@ -115,9 +160,9 @@ static clq_status parse(const char *text, size_t bytes, bool is_strict, json_t *
     scanner scan = {.text = text, .bytes = bytes, .finds_literals = !is_strict};
     clq_status status = scan_text(&scan, error);
     if (status == CLQ_OK && scan.copied)
-        status = decode(scan.rewritten.chars, scan.rewritten.length, JSON_ALLOW_NUL, value, error);
+        status = decode(scan.rewritten.chars, scan.rewritten.length, scan.longest_token, JSON_ALLOW_NUL, value, error);
     else if (status == CLQ_OK)
-        status = decode(text, bytes, is_strict ? JSON_REJECT_DUPLICATES : 0, value, error);
+        status = decode(text, bytes, scan.longest_token, is_strict ? JSON_REJECT_DUPLICATES : 0, value, error);
     free(scan.rewritten.chars);
     return status;
 }

@@ -57,6 +57,8 @@ static void bad_text_is_refused(void **state)
     (void)state;
     assert_fails(parse("{\n\"a\": 1,\n}"), CLQ_BAD_INPUT, "line 3");
     assert_fails(parse(""), CLQ_BAD_INPUT, "invalid JSON");
+    assert_fails(parse("{}, {}"), CLQ_BAD_INPUT, "invalid JSON");
+    assert_fails(parse("7"), CLQ_BAD_INPUT, "invalid JSON");
     assert_fails(parse("[NaNa]"), CLQ_BAD_INPUT, "invalid JSON");
     assert_fails(parse("[1e999x]"), CLQ_BAD_INPUT, "invalid JSON");
     assert_fails(parse("{NaN: 1}"), CLQ_BAD_INPUT, "invalid JSON");
@@ -82,6 +84,36 @@ static void depth_is_limited(void **state)
     assert_ok(parse(text + 1));
 }
 
+static size_t allocations_left;
+
+static void *fail_once(size_t bytes)
+{
+    return allocations_left-- ? malloc(bytes) : NULL;
+}
+
+static void a_failed_allocation_never_changes_a_value(void **state)
+{
+    (void)state;
+    static const char text[] =
+        "{\"fourteen_chars\":1234567890123456,\"model.layers.0.self_attn.q_proj.weight_scale_inv\":[]}";
+    for (size_t failing = 0, has_failed = 1; has_failed; failing++) {
+        json_t *value = NULL;
+        char *again = NULL;
+        allocations_left = failing;
+        json_set_alloc_funcs(fail_once, free);
+        const clq_status status = clqi_json_parse(text, strlen(text), &value, &test_error);
+        json_set_alloc_funcs(malloc, free);
+        has_failed = allocations_left > failing;
+        if (status != CLQ_OK) {
+            assert_true(has_failed && status == CLQ_OUT_OF_MEMORY);
+            continue;
+        }
+        assert_ok(clqi_json_format(value, 0, &again, NULL, &test_error));
+        assert_string_equal(free_after_test(again), text);
+        json_decref(value);
+    }
+}
+
 static void names_stay_text_in_xml(void **state)
 {
     (void)state;
@@ -102,7 +134,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(what_python_writes_survives), scratch_test(a_literal_is_neither_text_nor_number),
         scratch_test(bad_text_is_refused),         scratch_test(depth_is_limited),
-        scratch_test(names_stay_text_in_xml),
+        scratch_test(names_stay_text_in_xml),      scratch_test(a_failed_allocation_never_changes_a_value),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
