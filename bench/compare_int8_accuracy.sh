@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+need_packages dataset-fashion-mnist mate-backgrounds

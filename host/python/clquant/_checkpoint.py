@@ -1,0 +1,178 @@
+"""Quantizing and dequantizing a model."""
+
+import math
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, overload
+
+from clquant import _arrays, _native
+from clquant._calibrate import Calibration
+from clquant._context import DeviceLike, Progress, context_for
+from clquant._native import FilePath, ffi, lib
+
+_ACTIVATIONS = {"none": lib.CLQ_ACTIVATIONS_NONE, "dynamic": lib.CLQ_ACTIVATIONS_DYNAMIC}
+
+
+@dataclass(frozen=True)
+class TensorReport:
+    """What became of one tensor: it has a `scheme`, or a `reason` why it was not quantized."""
+
+    name: str
+    shape: tuple[int, ...]
+    scheme: str | None
+    reason: str | None
+    input_bytes: int
+    output_bytes: int
+    snr_db: float | None
+
+
+@dataclass(frozen=True)
+class CheckpointReport:
+    """One output folder. `tensors` come worst first, and `snr_db` is over all that were quantized."""
+
+    path: Path | None
+    scheme: str | None
+    input_bytes: int
+    converted_input_bytes: int
+    output_bytes: int
+    snr_db: float | None
+    seconds: float
+    tensors: list[TensorReport] = field(repr=False)
+
+
+def _tensor_report(row: Any) -> TensorReport:
+    return TensorReport(
+        name=_native.text(row.name),
+        shape=_arrays.shape_of(row) if row.rank else (),
+        scheme=_native.text(row.format.scheme) if row.format else None,
+        reason=_native.optional_text(row.reason),
+        input_bytes=row.input_bytes,
+        output_bytes=row.output_bytes,
+        snr_db=None if math.isnan(row.snr_db) else row.snr_db,
+    )
+
+
+def _reports(report: Any) -> list[CheckpointReport]:
+    return [
+        CheckpointReport(
+            path=Path(_native.text(summary.path)) if summary.path else None,
+            scheme=_native.optional_text(summary.scheme),
+            input_bytes=summary.input_bytes,
+            converted_input_bytes=summary.converted_input_bytes,
+            output_bytes=summary.output_bytes,
+            snr_db=None if math.isnan(summary.snr_db) else summary.snr_db,
+            seconds=summary.seconds,
+            tensors=[_tensor_report(row) for row in _native.rows(lib.clq_checkpoint_report_tensor, report, index)],
+        )
+        for index, summary in enumerate(_native.rows(lib.clq_checkpoint_report_summary, report))
+    ]
+
+
+def _run(
+    job: Any, model: FilePath, output: FilePath | None, options: Any, device: DeviceLike, progress: Progress | None
+) -> list[CheckpointReport]:
+    context, report = context_for(device), ffi.new("clq_checkpoint_report **")
+    target = ffi.NULL if output is None else _native.encode(output)
+    try:
+        context._call(job, context._handle, _native.encode(model), target, options, report, progress=progress)
+        return _reports(report[0])
+    finally:
+        lib.clq_checkpoint_report_destroy(report[0])
+
+
+@contextmanager
+def _activation_fields(activations: FilePath | Calibration | None) -> Iterator[dict[str, Any]]:
+    if isinstance(activations, Calibration):
+        with tempfile.TemporaryDirectory() as folder:
+            activations.save(table := Path(folder, "activations.json"))
+            yield {"activation_table": table}
+    elif isinstance(activations, str) and activations in _ACTIVATIONS:
+        yield {"activations": _ACTIVATIONS[activations]}
+    else:
+        yield {"activation_table": activations}
+
+
+def _patterns(patterns: str | Iterable[str]) -> Any:
+    return _native.strings([patterns] if isinstance(patterns, str) else patterns)
+
+
+@overload
+def quantize_checkpoint(
+    model: FilePath,
+    output: FilePath | None,
+    scheme: str,
+    *,
+    scale_rule: str | None = ...,
+    group_size: int | None = ...,
+    asymmetric: bool = ...,
+    ignore: str | Iterable[str] = ...,
+    include: str | Iterable[str] = ...,
+    layer_schemes: Mapping[str, str] | None = ...,
+    activations: FilePath | Calibration | None = ...,
+    dry_run: bool = ...,
+    force: bool = ...,
+    progress: Progress | None = ...,
+    device: DeviceLike = ...,
+) -> CheckpointReport: ...
+@overload
+def quantize_checkpoint(
+    model: FilePath, output: FilePath | None, scheme: list[str], **options: Any
+) -> list[CheckpointReport]: ...
+def quantize_checkpoint(  # type: ignore[misc]
+    model: FilePath,
+    output: FilePath | None,
+    scheme: str | list[str],
+    *,
+    scale_rule: str | None = None,
+    group_size: int | None = None,
+    asymmetric: bool = False,
+    ignore: str | Iterable[str] = (),
+    include: str | Iterable[str] = (),
+    layer_schemes: Mapping[str, str] | None = None,
+    activations: FilePath | Calibration | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    progress: Progress | None = None,
+    device: DeviceLike = "auto",
+) -> CheckpointReport | list[CheckpointReport]:
+    """Writes a compressed-tensors checkpoint, as `clquant quantize` does. An interrupted job resumes.
+
+    `model` is a folder, a safetensors file, or ORG/NAME in the Hugging Face cache. A list of several schemes writes
+    `output`/SCHEME for each. `activations` is "none", "dynamic", or a calibration table or its path, for static scales.
+    `progress(item, done, total)` counts bytes, and an exception from it ends the job.
+    """
+    if isinstance(scheme, str) and "," in scheme:
+        raise _native.invalid(f"give several schemes as a list: {scheme.split(',')}")
+    with _activation_fields(activations) as activation_fields:
+        options = _native.options(
+            "clq_checkpoint_options",
+            scheme=scheme if isinstance(scheme, str) else ",".join(scheme),
+            scale_rule=_native.parse("scale_rule", scale_rule),
+            group_size=group_size,
+            asymmetric=asymmetric,
+            ignore=_patterns(ignore),
+            include=_patterns(include),
+            layer_schemes=_patterns(f"{pattern}={name}" for pattern, name in (layer_schemes or {}).items()),
+            dry_run=dry_run,
+            force=force,
+            **activation_fields,
+        )
+        reports = _run(lib.clq_quantize_checkpoint, model, output, options, device, progress)
+    return reports[0] if isinstance(scheme, str) else reports
+
+
+def dequantize_checkpoint(
+    model: FilePath,
+    output: FilePath,
+    *,
+    dtype: Any = None,
+    force: bool = False,
+    progress: Progress | None = None,
+    device: DeviceLike = "auto",
+) -> CheckpointReport:
+    """Writes a checkpoint of plain floats from a quantized one, as `clquant dequantize` does."""
+    options = _native.options("clq_dequantize_checkpoint_options", dtype=_arrays.dtype_code(dtype), force=force)
+    return _run(lib.clq_dequantize_checkpoint, model, output, options, device, progress)[0]
