@@ -19,14 +19,7 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wstrict-prototypes
                     -Wvla $<$<BOOL:${CLQUANT_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 CL_TARGET_OPENCL_VERSION=120)
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(Jansson REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
-# Headers only: the ICD loader is opened at run time, so the library also loads where there is none.
-find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
-set(CLQUANT_DEPENDENCIES PkgConfig::Jansson PkgConfig::PCRE2 Threads::Threads m ${CMAKE_DL_LIBS})
-
+include(cmake/dependencies.cmake)
 include(cmake/kernels.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS reference/*.c host/base/*.c host/runtime/*.c host/dispatch/*.c
@@ -39,6 +32,7 @@ target_link_libraries(clquant_objects PRIVATE ${CLQUANT_DEPENDENCIES})
 add_library(clquant SHARED $<TARGET_OBJECTS:clquant_objects>)
 add_library(clquant_static STATIC $<TARGET_OBJECTS:clquant_objects>)
 set_target_properties(clquant PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+add_library(clquant::clquant ALIAS clquant)
 set_target_properties(clquant_static PROPERTIES OUTPUT_NAME clquant)
 foreach(library clquant clquant_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
@@ -50,6 +44,12 @@ add_custom_target(product DEPENDS clquant clquant_static python_api)
 
 include(cmake/command.cmake)
 include(cmake/mpi.cmake OPTIONAL)
+
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  include(cmake/install.cmake)
+endif()
 
 if(CLQUANT_TESTS)
   enable_testing()
