@@ -65,41 +65,47 @@ score asymmetric_change(__global const suffix *negative, uint negative_length, u
     return best;
 }
 
-/* count x -ln(Q), where Q is a level's count over its occupied bins and over all that is kept. */
-wide level_cost(ulong count, uint log_count, uint log_occupied, uint log_kept)
+INLINE ulong lane_sum(ulong8 lanes)
 {
-    return wide_multiply(wide_of(count), sub_sat(log_kept + log_occupied, log_count));
+    const ulong4 four = lanes.lo + lanes.hi;
+    return four.x + four.y + four.z + four.w;
 }
 
-/* Inlined, or a GPU passes the grid through memory. */
-static inline __attribute__((always_inline)) wide cross_entropy(__global const suffix *suffixes, grid by)
+/* The sum of P x -ln(Q), where Q is a level's count over its occupied bins and over all that is kept. Eight levels go
+ * at a time, and a count is multiplied in three parts so that no sum overflows. */
+INLINE wide cross_entropy(__global const suffix *suffixes, grid by)
 {
     const uint level_bits = popcount(by.steps);
     __global const suffix *last = suffixes + (by.steps * by.candidate >> level_bits), *end = suffixes + by.candidate;
     if (last->count == end->count)
         return wide_of(0);
-    const uint log_kept = fixed_log(suffixes->count - end->count);
     const bool fills_last_bin = end->count && end[-1].count == end->count;
-    wide sum = level_cost(last->count, fixed_log(last->count - end->count),
-                          fixed_log(last->occupied - end->occupied + fills_last_bin), log_kept);
+    ulong16 numbers = suffixes->count - end->count;
+    numbers.s1 = last->count - end->count;
+    numbers.s2 = last->occupied - end->occupied + fills_last_bin;
+    const uint16 logs = fixed_logs(numbers);
+    const wide last_level = wide_multiply(wide_of(last->count), sub_sat(logs.s0 + logs.s2, logs.s1));
 
-    /* A level with no empty bin has one of two sizes. */
-    const uint narrow = by.candidate >> level_bits;
-    const uint log_narrow = fixed_log(narrow), log_broad = fixed_log(narrow + 1);
+    ulong8 low = 0, middle = 0, high = 0;
     __global const suffix *start = suffixes;
-    for (uint level = 1; level <= by.steps; level++) {
-        __global const suffix *next = suffixes + (level * by.candidate >> level_bits);
-        const ulong count = start->count - next->count;
-        const uint occupied = start->occupied - next->occupied;
-        start = next;
-        if (count == 0)
-            continue;
-        uint log_occupied = occupied == narrow ? log_narrow : log_broad;
-        if (occupied < narrow)
-            log_occupied = fixed_log(occupied);
-        sum = wide_add(sum, level_cost(count, fixed_log(count), log_occupied, log_kept));
+    for (uint first = 1; first <= by.steps; first += 8) {
+        ulong lanes[16];
+#pragma unroll
+        for (uint lane = 0; lane < 8; lane++) {
+            __global const suffix *next = suffixes + (min(first + lane, by.steps) * by.candidate >> level_bits);
+            lanes[2 * lane] = start->count - next->count;
+            lanes[2 * lane + 1] = start->occupied - next->occupied;
+            start = next;
+        }
+        const ulong16 levels = vload16(0, lanes);
+        const uint16 level_logs = fixed_logs(max(levels, 1UL));
+        const ulong8 costs = convert_ulong8(sub_sat(logs.s0 + level_logs.odd, level_logs.even));
+        low += (levels.even & 0x3FFFFF) * costs;
+        middle += (levels.even >> 22 & 0x3FFFFF) * costs;
+        high += (levels.even >> 44) * costs;
     }
-    return sum;
+    const wide upper = wide_add(wide_multiply(wide_of(lane_sum(high)), 1 << 22), wide_of(lane_sum(middle)));
+    return wide_add(wide_add(wide_multiply(upper, 1 << 22), wide_of(lane_sum(low))), last_level);
 }
 
 __kernel void score_candidates(__global const search *restrict searches, __global const suffix *restrict suffixes,

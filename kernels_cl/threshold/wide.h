@@ -1,4 +1,6 @@
 /* 128-bit integers, modulo 2^128, and a logarithm in fixed point: the same bits on every device, with no fp64. */
+#define INLINE static inline __attribute__((always_inline))
+
 typedef struct {
     ulong low, high;
 } wide;
@@ -34,33 +36,28 @@ bool wide_is_less(wide a, wide b)
     return (long)wide_subtract(a, b).high < 0;
 }
 
-/* For the centre of each sixteenth of 1..2: its reciprocal, and minus the logarithm of that, with 31 fraction bits. */
-__constant uint reciprocals[16] = {
-    0x7C1F07C2, 0x75075075, 0x6EB3E453, 0x69069069, 0x63E7063E, 0x5F417D06, 0x5B05B05B, 0x572620AE,
-    0x5397829D, 0x50505050, 0x4D4873ED, 0x4A7904A8, 0x47DC11F7, 0x456C797E, 0x4325C53F, 0x41041041,
-};
-__constant uint logarithms[16] = {
-    0x03F05362, 0x0B786945, 0x129552F8, 0x19525A9D, 0x1FB9186E, 0x25D1C576, 0x2BA37B7F, 0x3134670E,
-    0x3689EEF7, 0x3BA8D40A, 0x40954A96, 0x45530F4B, 0x49E5784A, 0x4E4F834D, 0x5293E177, 0x56B50131,
-};
-
-int fraction_product(int a, int b)
+/* `fraction` has 32 fraction bits. */
+INLINE int16 scaled(int16 number, int16 fraction)
 {
-    return (long)a * b >> 31;
+    return convert_int16(convert_long16(number) * convert_long16(fraction) >> 32);
 }
 
-/* ln(number) with 26 fraction bits, off by under 0.7 of the last; `number` is above 0. */
-uint fixed_log(ulong number)
+/* ln(1.5 + x) with 31 fraction bits, for |x| up to a half: its Chebyshev interpolant of degree 10, by Estrin's scheme.
+ */
+INLINE int16 log_of_significand(int16 x)
 {
-    const uint exponent = 63 - clz(number);
-    const uint significand = number << (63 - exponent) >> 32;
-    const uint part = significand >> 27 & 15;
-    /* ln(1 + x) by its series, for |x| under 1/32. */
-    const int x = (long)((ulong)significand * reciprocals[part] >> 31) - 0x80000000L;
-    int series = fraction_product(x, 0x1999999A) - 0x20000000;
-    series = fraction_product(x, series) + 0x2AAAAAAB;
-    series = fraction_product(x, series) - 0x40000000;
-    const long sum = (long)(exponent * 0x58B90BFBE8E8UL >> 16) + logarithms[part] + x +
-                     fraction_product(x, fraction_product(x, series));
-    return (sum + 16) >> 5;
+    const int16 square = scaled(x, x), fourth = scaled(square, square);
+    const int16 low = 870729689 + scaled(1431655796, x) + scaled(-477218607 + scaled(212094683, x), square);
+    const int16 middle = -106047062 + scaled(56613850, x) + scaled(-31455282 + scaled(17468148, x), square);
+    const int16 high = -10175334 + scaled(8053864, x) + scaled(-4855451, square);
+    return low + scaled(middle + scaled(high, fourth), fourth);
+}
+
+/* The logarithms of numbers above 0, with 26 fraction bits, off by under 0.75 of the last. */
+INLINE uint16 fixed_logs(ulong16 numbers)
+{
+    const ulong16 leading_zeros = clz(numbers);
+    const int16 x = as_int16(convert_uint16(numbers << leading_zeros >> 31)) ^ INT_MIN;
+    const ulong16 whole = (63 - leading_zeros) * 0x58B90BFBE8E8UL >> 16; /* ln 2 has 47 fraction bits there */
+    return convert_uint16((whole + as_ulong16(convert_long16(log_of_significand(x))) + 16) >> 5);
 }
