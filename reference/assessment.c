@@ -26,16 +26,14 @@ static void add_side(loss *sums, const clq_histogram *histogram, const uint64_t 
     }
 }
 
-/* The outermost bin is left out of the share, since a mask may be half of a tensor. */
+/* The outer half of the range is left out of the share, since a mask may be most of a tensor. */
 static bool has_far_outliers(const clq_histogram *histogram)
 {
-    uint64_t inner = 0, outermost = 0;
-    for (uint32_t bin = 0; bin < histogram->bins; bin++) {
-        const uint64_t count = histogram->negative[bin] + histogram->positive[bin];
-        inner += bin < histogram->bins / 256 ? count : 0;
-        outermost = count ? count : outermost;
-    }
-    return inner && (double)inner >= 0.99 * (double)(histogram->count - histogram->zeros - outermost);
+    const double half_way = ldexp(fmaxf(-histogram->min, histogram->max), -histogram->width_exponent) / 2;
+    uint64_t inner = 0, middle = 0;
+    for (uint32_t bin = 0; bin < half_way; bin++)
+        *(bin < histogram->bins / 256 ? &inner : &middle) += histogram->negative[bin] + histogram->positive[bin];
+    return inner / 99 > middle && inner >= (histogram->count - histogram->zeros) / 100;
 }
 
 /* Enough for a tail to hold at least one value. */

@@ -3,6 +3,9 @@
 #include <float.h>
 #include <math.h>
 
+/* Shares are taken in this many parts, so that 0.0001 and 99.9% are exact. */
+static const uint64_t whole = 1000000000000000;
+
 static bool is_symmetric(const clq_calibrate_options *options)
 {
     return !options->asymmetric || options->method == CLQ_METHOD_KL;
@@ -28,8 +31,6 @@ static uint32_t longer_side(const clq_histogram *histogram)
 /* The fewest bins that leave out no more than `share` of the counts. */
 static uint32_t least_length(const clq_histogram *histogram, uint32_t length, double share)
 {
-    /* In decimal parts, so that a share of 0.0001 is exactly a 10000th. */
-    const uint64_t whole = 1000000000000000;
     const uint64_t parts = (uint64_t)fmin(rint(share * (double)whole), (double)whole - 1);
     uint64_t allowed = (uint64_t)((clqi_u128)(histogram->count - histogram->zeros) * parts / whole);
     for (; length && both_sides(histogram, length - 1) <= allowed; length--)
@@ -83,14 +84,13 @@ static double percentile_end(const clq_histogram *histogram, double percentile, 
     uint64_t inside = 0;
     for (uint32_t bin = 0; bin < histogram->bins; bin++)
         inside += counts[bin] + (more_counts ? more_counts[bin] : 0);
-    const double rank =
-        fmin(percentile / 100 * (double)histogram->count - (double)(histogram->count - inside), (double)inside);
-    uint64_t before = 0;
-    for (uint32_t bin = 0; bin < histogram->bins && rank > 0; bin++) {
-        const uint64_t count = counts[bin] + (more_counts ? more_counts[bin] : 0);
-        if ((double)(before + count) >= rank)
-            return ldexp(bin + (rank - (double)before) / (double)count, histogram->width_exponent);
-        before += count;
+    const clqi_u128 wanted = (clqi_u128)histogram->count * (uint64_t)rint(percentile * ((double)whole / 100));
+    clqi_u128 before = (clqi_u128)(histogram->count - inside) * whole;
+    for (uint32_t bin = 0; bin < histogram->bins && wanted > before; bin++) {
+        const clqi_u128 parts = (clqi_u128)(counts[bin] + (more_counts ? more_counts[bin] : 0)) * whole;
+        if (before + parts >= wanted)
+            return ldexp(bin + (double)(wanted - before) / (double)parts, histogram->width_exponent);
+        before += parts;
     }
     return 0;
 }

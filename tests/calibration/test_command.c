@@ -53,6 +53,7 @@ static void every_kind_of_sample_is_read(void **state)
     const test_tensor named[] = {{"fc", "BF16", 1, {2}, (uint16_t[]){0x4120, 0x7FC0}, 0},
                                  {"ids", "I64", 1, {2}, NULL, 0}};
     write_safetensors("s/c.safetensors", named, 2);
+    write_npy("s/mask/0.npy", "|u1", "False", "(4,)", "abcd", 4);
     write_text("s/.DS_Store", "x");
     write_text("s/._a.bin", "x");
     write_text("s/README.md", "x");
@@ -65,7 +66,7 @@ static void every_kind_of_sample_is_read(void **state)
     assert_true(field(table, "onnx::Add_7", "max") == 7 && field(table, "onnx::Add_7", "count") == 4);
     assert_true(field(table, "block/relu", "max") == 3 && field(table, "fc", "max") == 10 &&
                 isnan(field(table, "ids", "max")));
-    assert_contains(result.out, "6 samples");
+    assert_contains(result.out, "7 samples");
     assert_contains(result.out, "4 hidden or unrelated files skipped");
     assert_contains(result.err, "'fc' (1 NaN, 0 infinite)");
     assert_contains(result.err, "'ids' (I64) in s/c.safetensors");
@@ -95,12 +96,14 @@ static void bad_input_is_named_and_nothing_is_written(void **state)
     write_file("nan/0.bin", (float[]){NAN, NAN}, 8);
     write_npy("bytes.npy", "|u1", "False", "(4,)", "abcd", 4);
     write_npy("short.npy", "<f4", "False", "(4,)", "abcd", 4);
+    write_text("nothing.bin", "");
     write_text("torch.bin", "PK\3\4abcd");
     static const char *const cases[][2] = {
         {"empty", "empty: it has no samples"},
         {"missing", "missing: "},
         {"odd", "odd/z.bin: its 5 bytes"},
         {"nan", "nan/0.bin: tensor 'input' has no finite value"},
+        {"nothing.bin", "nothing.bin: tensor 'input' is empty"},
         {"bytes.npy", "bytes.npy: its values are U8"},
         {"short.npy", "short.npy: it is truncated"},
         {"torch.bin", "torch.bin: it is a zip archive"},
@@ -129,7 +132,9 @@ static void wrong_usage_is_refused(void **state)
         {"s --method-for kl", "PATTERN=METHOD"},
         {"s --dtype i8", "f32, f16 or bf16"},
         {"s --format tensorrt --asymmetric", "symmetric 8-bit"},
-        {"s --format tensorrt --tensorrt-header 8601", "not a TensorRT header"},
+        {"s --format tensorrt --tensorrt-header 8601", "must start with TRT-"},
+        {"s --format tensorrt --json", "both want stdout"},
+        {"s -o new/x --plot s/../new/x --force", "both"},
         {"s -o x --plot x", "both x"},
         {"s -o ./s/00000.bin --force", "would replace a sample"},
     };
@@ -148,7 +153,7 @@ static void states_and_devices_give_the_same_table(void **state)
     write_samples("a", 0, 15, 4096);
     write_samples("b", 15, 25, 4096);
     const command_result whole =
-        assert_runs(CALIBRATE "a b --method entropy --bins 2048 -o whole.json --save-state whole");
+        assert_runs(CALIBRATE "a b --name input --method entropy --bins 2048 -o whole.json --save-state whole");
     assert_string_equal(whole.err, "");
     assert_contains(whole.out, "input   kl");
     assert_runs("calibrate b --bins 2048 --save-state b.state");
@@ -159,6 +164,8 @@ static void states_and_devices_give_the_same_table(void **state)
                                          "--method kl --bins 2048 -o two.json");
     assert_int_equal(two.status, 0);
     assert_same_file("two.json", "whole.json");
+    assert_contains(two.err, "2 folders are pooled");
+    assert_exits(2, "would replace a state", CALIBRATE "--load-state b.state -o ./b.state --force");
     assert_exits(1, "b.state: a state with 2048 bins", CALIBRATE "a --load-state b.state --bins 4096");
     assert_contains(assert_runs(CALIBRATE "--load-state whole --format tensorrt").out, "Calibration2\ninput: 3e");
 }

@@ -61,6 +61,7 @@ static void percentile_has_its_known_answers(void **state)
     assert_true(range_of(10000, WITH(.method = method, .percentile = 100)).high == 9999);
     size_t count = ramp(ramp(0, 999, 0, 1.0 / 998), 1, 100, 0);
     assert_true(range_of(count, WITH(.method = method, .percentile = 99)).scale < 0.01);
+    assert_true(range_of(count, WITH(.method = method, .percentile = 99.9)).high == 1 + 1.0 / 32);
     count = ramp(ramp(0, 100000, 0, 0), 1, 5, 0);
     assert_true(range_of(count, WITH(.method = method)).scale == 5.0F / 127);
 
@@ -170,7 +171,7 @@ static void doubtful_ranges_are_noted(void **state)
     assert_string_equal(calibration_warnings, "");
     assert_int_equal(range_of(5000, WITH(.method = CLQ_METHOD_PERCENTILE)).notes, CLQ_NOTE_FEW_VALUES);
     assert_non_null(strstr(calibration_warnings, "too few values to trust the range of 'x' (5000)"));
-    assert_int_equal(range_of(ramp(5000, 5000, -1e9, 0), NULL).notes, CLQ_NOTE_FAR_OUTLIERS);
+    assert_int_equal(range_of(ramp(5000, 5000, -1e7, 100), NULL).notes, CLQ_NOTE_FAR_OUTLIERS);
     assert_non_null(strstr(calibration_warnings, "--ignore-beyond"));
     assert_int_equal(range_of(ramp(5000, 2, NAN, 0), NULL).notes, CLQ_NOTE_NOT_FINITE);
     assert_non_null(strstr(calibration_warnings, "'x' (2 NaN, 0 infinite)"));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/calibrate_summary.h"
+#include "cli/same_path.h"
 #include "cli/team.h"
 
 typedef struct job {
@@ -91,6 +92,20 @@ static void warn_of_idle_options(const job *work)
         cli_warn("kl is always symmetric; for an asymmetric search, use --method mse");
 }
 
+static clq_status check_format(const job *work, clq_error *error)
+{
+    const clq_table_options *writing = &work->writing;
+    if (writing->format == CLQ_TABLE_TENSORRT &&
+        (work->choosing.asymmetric || cli_unsigned(work->call, "bits", 8) != 8))
+        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "the tensorrt format holds only symmetric 8-bit ranges");
+    if (writing->tensorrt_header && strncmp(writing->tensorrt_header, "TRT-", 4) != 0)
+        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--tensorrt-header must start with TRT-");
+    if (writing->format > CLQ_TABLE_JSON && cli_given(work->call, "json") && !cli_given(work->call, "output"))
+        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT,
+                        "--json and --format both want stdout; give the table a file with -o");
+    return CLQ_OK;
+}
+
 static clq_status read_options(job *work, clq_error *error)
 {
     const cli_call *call = work->call;
@@ -109,8 +124,7 @@ static clq_status read_options(job *work, clq_error *error)
         CLI_TRY(clq_dtype_parse(cli_text(call, "dtype"), &work->reading.dtype, error));
     CLI_TRY(read_numbers(work, error));
     CLI_TRY(read_rules(work, error));
-    if (work->writing.format == CLQ_TABLE_TENSORRT && (work->choosing.asymmetric || cli_unsigned(call, "bits", 8) != 8))
-        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "the tensorrt format holds only symmetric 8-bit ranges");
+    CLI_TRY(check_format(work, error));
     if (is_leader(work))
         warn_of_idle_options(work);
     return clq_calibrate_options_check(&work->choosing, error);
@@ -124,10 +138,10 @@ static clq_status check_outputs(const job *work, clq_error *error)
         if (!path)
             continue;
         for (size_t j = 0; j < i; j++)
-            if (cli_given(work->call, outputs[j]) && strcmp(path, cli_text(work->call, outputs[j])) == 0)
+            if (cli_given(work->call, outputs[j]) && cli_is_same_path(path, cli_text(work->call, outputs[j])))
                 return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--%s and --%s are both %s", outputs[j], outputs[i], path);
         for (size_t j = 0; j < states.count; j++)
-            if (strcmp(outputs[i], "save-state") != 0 && strcmp(path, states.items[j]) == 0)
+            if (strcmp(outputs[i], "save-state") != 0 && cli_is_same_path(path, states.items[j]))
                 return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: the output would replace a state", path);
         CLI_TRY(clq_dataset_check_output(work->dataset, path, work->writing.force, error));
     }

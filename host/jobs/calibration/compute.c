@@ -125,6 +125,8 @@ static clq_status check_has_values(const clq_histogram *seen, clq_error *error)
 {
     if (seen->count)
         return CLQ_OK;
+    if (clqi_histogram_total(seen) == 0)
+        return CLQI_FAIL(error, CLQ_NOT_FINITE, "tensor '%s' is empty", seen->name);
     return CLQI_FAIL(error, CLQ_NOT_FINITE,
                      "tensor '%s' has no finite value to calibrate (%" PRIu64 " NaN, %" PRIu64 " infinite, %" PRIu64
                      " ignored)",

@@ -33,7 +33,9 @@ typedef struct survey {
     const clqi_notifier *notifier;
     clqi_writer strings, samples, tallies; /* growing arrays: chars, clqi_sample, and tallies */
     uint64_t named_samples;                /* those in safetensors files */
-    clqi_text not_float;                   /* the first tensor that was skipped for its dtype */
+    size_t pooled_folders;                 /* operands with samples that take the default name */
+    uint64_t unnamed_samples;
+    clqi_text not_float; /* the first tensor that was skipped for its dtype */
 } survey;
 
 typedef struct tally {
@@ -105,7 +107,7 @@ static clq_status record_sample(survey *found, const clqi_tensor_file *file, siz
             return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: '%s' cannot be a tensor's name", path, tensor->name);
         if (clqi_stored_float_dtype(tensor))
             CLQI_TRY(count_tensor(found, tensor->name, &sample, is_named, error));
-        else if (!is_named)
+        else if (!is_named && name == 0)
             return CLQI_FAIL(error, CLQ_UNSUPPORTED, "%s: its values are %s; only floats can be calibrated", path,
                              dtype);
         else if (found->not_float.length == 0)
@@ -113,6 +115,7 @@ static clq_status record_sample(survey *found, const clqi_tensor_file *file, siz
     }
     clqi_write_bytes(&found->samples, &sample, sizeof sample);
     found->named_samples += is_named;
+    found->unnamed_samples += !is_named && name == 0;
     found->dataset->info.samples++;
     found->dataset->info.bytes += sample.bytes;
     return found->samples.failed || found->strings.failed ? CLQI_OUT_OF_MEMORY(error) : CLQ_OK;
@@ -191,8 +194,9 @@ static clq_status add_operand(survey *found, const char *path, clq_error *error)
             return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: a sample is a .bin, .npy or .safetensors file", path);
         return add_sample(found, path, 0, error);
     }
-    const uint64_t before = found->dataset->info.samples;
+    const uint64_t before = found->dataset->info.samples, unnamed_before = found->unnamed_samples;
     CLQI_TRY(add_folder(found, &(folder){.path = path}, error));
+    found->pooled_folders += found->unnamed_samples > unnamed_before;
     if (found->dataset->info.samples == before)
         return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: it has no samples: no .bin, .npy or .safetensors file", path);
     return CLQ_OK;
@@ -268,6 +272,11 @@ clq_status clq_dataset_open(clq_context *context, const char *const *paths, size
     found.dataset->raw_dtype = options.dtype ? options.dtype : CLQ_F32;
     add_string(&found, options.name ? options.name : "input");
     const clq_status status = survey_paths(&found, paths, path_count, error);
+    if (status == CLQ_OK && found.pooled_folders > 1 && !options.name)
+        clqi_warn(found.notifier,
+                  "%zu folders are pooled as the tensor 'input'; give their parent to get a tensor for each, "
+                  "or --name if they are one",
+                  found.pooled_folders);
     found.dataset->strings = found.strings.chars;
     found.dataset->samples = (void *)found.samples.chars;
     free(found.tallies.chars);
