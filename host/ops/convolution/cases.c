@@ -27,6 +27,7 @@ typedef struct recipe {
 static const recipe hard_gemms[] = {
     {"extremes", GEMM(7, 19, 64), CLQ_U8, CLQ_I8, CLQ_I32, CLQI_CONV_EXTREME, 0},
     {"whole-panel", GEMM(10, 70, 68), CLQ_U8, CLQ_I8, CLQ_U8, CLQI_CONV_ROUNDING, 0},
+    {"unscaled-panel", GEMM(7, 64, 4), CLQ_U8, CLQ_I8, CLQ_I32, CLQI_CONV_SYMMETRIC, 0},
     {"two-tiles-down", GEMM(134, 5, 7), CLQ_I8, CLQ_U8, CLQ_I32, CLQI_CONV_ASYMMETRIC, RELU},
     {"two-tiles-across", GEMM(6, 131, 16), CLQ_I8, CLQ_I8, CLQ_F32, CLQI_CONV_ROUNDING, 0},
     {"one-row", GEMM(1, 9, 531), CLQ_U8, CLQ_U8, CLQ_I8, CLQI_CONV_ASYMMETRIC, 0},
@@ -38,6 +39,7 @@ static const recipe hard_convolutions[] = {
     {"depthwise", 1, 4, 4, 80, 80, 3, 1, 1, 80, CLQ_U8, CLQ_I8, CLQ_U8, CLQI_CONV_ROUNDING, 0},
     {"stem", 1, 7, 9, 3, 66, 3, 2, 1, 1, CLQ_I8, CLQ_I8, CLQ_I8, CLQI_CONV_ROUNDING, RELU},
     {"planar", 2, 4, 19, 5, 3, 3, 1, 1, 1, CLQ_I8, CLQ_U8, CLQ_F32, CLQI_CONV_ASYMMETRIC, PLANAR},
+    {"planar-panel", 1, 2, 9, 2, 64, 1, 1, 1, 1, CLQ_U8, CLQ_I8, CLQ_U8, CLQI_CONV_SYMMETRIC, PLANAR},
     {"grouped", 1, 5, 7, 8, 6, 2, 2, 2, 2, CLQ_U8, CLQ_U8, CLQ_U8, CLQI_CONV_ASYMMETRIC, PLANAR_INPUT},
     {"pointwise", 2, 2, 5, 16, 18, 1, 1, 1, 1, CLQ_U8, CLQ_U8, CLQ_F32, CLQI_CONV_ROUNDING, PLANAR_OUTPUT},
     {"few-pixels", 1, 2, 2, 5, 3, 3, 1, 1, 1, CLQ_I8, CLQ_U8, CLQ_I32, CLQI_CONV_EXTREME, RELU},
