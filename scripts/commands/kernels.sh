@@ -3,10 +3,13 @@ LLVM_VERSION=15
 POCL_VERSION=7.1
 POCL_TEST=dispatch_context
 
-need_packages python3 oclgrind "clang-$LLVM_VERSION" "libclc-$LLVM_VERSION"
+need_packages python3 oclgrind
 # Oclgrind reads only the bitcode of the LLVM that it was built with.
-oclgrind_clang=$(ldd "$(command -v oclgrind-kernel)" | sed -n 's/.*libLLVM[-.so]*\([0-9]\+\).*/clang-\1/p' | head -1)
-need_packages "$oclgrind_clang"
+oclgrind_llvm=$(ldd "$(command -v oclgrind-kernel)" | sed -n 's/.*libLLVM[-.so]*\([0-9]\+\).*/\1/p' | head -1)
+[[ $oclgrind_llvm ]] || die "cannot tell which LLVM Oclgrind uses"
+# Register counts differ between compilers, so one version is used wherever it can be had.
+llvm=$((oclgrind_llvm > LLVM_VERSION ? oclgrind_llvm : LLVM_VERSION))
+need_packages "clang-$oclgrind_llvm" "clang-$llvm" "libclc-$llvm"
 build product list_programs simulate
 cd "$ROOT"
 
@@ -24,5 +27,5 @@ else
     echo "dev: there is no micromamba, so the checks on PoCL $POCL_VERSION are left out" >&2
 fi
 
-CLQ_TUNING_DIR='' python3 -B -m scripts.kernel_checks --build "$BUILD" --clang "clang-$LLVM_VERSION" --ptxas "$ptxas" \
-    --oclgrind-clang "$oclgrind_clang" "${pocl[@]}" "$@"
+CLQ_TUNING_DIR='' python3 -B -m scripts.kernel_checks --build "$BUILD" --clang "clang-$llvm" --ptxas "$ptxas" \
+    --oclgrind-clang "clang-$oclgrind_llvm" "${pocl[@]}" "$@"

@@ -18,7 +18,7 @@ from scripts.kernel_checks.compilers import Compilers, Fault, Program, run
 
 Check = tuple[str, Callable[[], str]]
 OCLGRIND = ["oclgrind", "--data-races", "--uninitialized", "--check-api"]
-OCLGRIND += ["--max-errors", "20", "--num-threads", "1", "--global-mem-size", str(1 << 32)]
+OCLGRIND += ["--max-errors", "20", "--num-threads", "1", "--global-mem-size", str(1 << 30)]
 
 # Each must be refused for the given reason, or the check that it is for cannot fail.
 PLANTED = {

@@ -1,23 +1,22 @@
 #include "support/variants.h"
 
 #include "dispatch/build.h"
+#include "dispatch/coverage.h"
 #include "support/check.h"
 
-static uint32_t check_programs(clq_context *context, const clqi_operation *operation, const clqi_variant *variant)
+static size_t check_programs(clq_context *context, const clqi_operation *operation, const clqi_variant *variant)
 {
-    uint32_t checked = 0;
-    for (uint32_t index = 0;; index++) {
+    clqi_programs programs;
+    clqi_programs_choose(operation, variant, true, &programs);
+    for (size_t i = 0; i < programs.count; i++) {
         clqi_case like = {0};
         clqi_build *build = NULL;
-        if (!operation->program_case(index, &like))
-            return checked;
-        if (!clqi_variant_applies(context, variant, like.parameters))
-            continue;
+        operation->program_case(programs.indices[i], &like);
         assert_ok(clqi_build_get(context, operation, variant, like.parameters, NULL, &build, &test_error));
         if (build->failure.status != CLQ_OK)
             fail_msg("%s", build->failure.message);
-        checked++;
     }
+    return programs.count;
 }
 
 void check_every_variant(const clqi_operation *operation, const char *simulate)
@@ -25,7 +24,7 @@ void check_every_variant(const clqi_operation *operation, const char *simulate)
     clq_context *context = open_device(NULL, simulate);
     for (size_t i = 0; i < operation->variant_count; i++) {
         const clqi_variant *variant = &operation->variants[i];
-        if (variant->runs_on && !variant->runs_on(clqi_device_traits(context->device)))
+        if (!clqi_variant_runs(context, variant))
             print_message("%s cannot run on this device\n", variant->name);
         else if (check_programs(context, operation, variant) == 0)
             fail_msg("no program case is for %s", variant->name);
