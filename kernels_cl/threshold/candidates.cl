@@ -98,14 +98,14 @@ INLINE wide cross_entropy(__global const suffix *suffixes, grid by)
             start = next;
         }
         const ulong16 levels = vload16(0, lanes);
-        const uint16 level_logs = fixed_logs(max(levels, 1UL));
+        const uint16 level_logs = fixed_logs(max(levels, (ulong16)1));
         const ulong8 costs = convert_ulong8(sub_sat(logs.s0 + level_logs.odd, level_logs.even));
         low += (levels.even & 0x3FFFFF) * costs;
         middle += (levels.even >> 22 & 0x3FFFFF) * costs;
         high += (levels.even >> 44) * costs;
     }
-    const wide upper = wide_add(wide_multiply(wide_of(lane_sum(high)), 1 << 22), wide_of(lane_sum(middle)));
-    return wide_add(wide_add(wide_multiply(upper, 1 << 22), wide_of(lane_sum(low))), last_level);
+    const wide upper = wide_add(wide_shifted(lane_sum(high), 44), wide_shifted(lane_sum(middle), 22));
+    return wide_add(wide_add(upper, wide_of(lane_sum(low))), last_level);
 }
 
 __kernel void score_candidates(__global const search *restrict searches, __global const suffix *restrict suffixes,

@@ -11,6 +11,13 @@ wide wide_of(ulong low)
     return result;
 }
 
+/* `bits` is from 1 to 63. */
+wide wide_shifted(ulong number, uint bits)
+{
+    const wide result = {number << bits, number >> (64 - bits)};
+    return result;
+}
+
 wide wide_add(wide a, wide b)
 {
     const wide sum = {a.low + b.low, a.high + b.high + (a.low + b.low < a.low)};

@@ -186,7 +186,8 @@ static void a_large_file_is_counted_once(void **state)
         assert_true(field(table, tensors[i].name, "count") == (double)tensors[i].shape[0]);
 }
 
-/* Only the list of file names grows. The 10,000 samples hold 39 MiB. */
+/* The 10,000 samples hold 39 MiB. Their names take 0.6, and whether a second worker gets any work moves the peak by 3.
+ */
 static void memory_does_not_grow_with_the_samples(void **state)
 {
     (void)state;
@@ -196,7 +197,7 @@ static void memory_does_not_grow_with_the_samples(void **state)
     const uint64_t many = assert_runs(CALIBRATE "many --method kl").peak_bytes;
     print_message("peak memory: %zu KiB for 100 samples, %zu KiB for 10,000\n", (size_t)few >> 10, (size_t)many >> 10);
 #ifndef __SANITIZE_ADDRESS__ /* which holds on to freed memory */
-    assert_true(many < few + (3 << 20));
+    assert_true(many < few + (8 << 20));
 #endif
 }
 
