@@ -10,4 +10,8 @@ json_t *cli_checkpoint_json(const clq_checkpoint_report *report, const clq_conte
 clq_status cli_checkpoint_print(const clq_checkpoint_report *report, const clq_context *context, bool is_dry_run,
                                 clq_error *error);
 
+/* The file of --report. Check it before the work; saving takes `value`. */
+clq_status cli_report_file_check(const cli_call *call, clq_error *error);
+clq_status cli_report_file_save(const cli_call *call, json_t *value, clq_error *error);
+
 #endif

@@ -175,9 +175,13 @@ static clq_status explain_no_weights(const clqi_model_folder *folder, const clqi
 
 static clq_status find_shards(clqi_model_folder *folder, const clqi_listing *listing, clq_error *error)
 {
-    if (is_listed(listing, "model" INDEX_SUFFIX))
-        return follow_index(folder, "model" INDEX_SUFFIX, error);
     const bool has_usual = is_listed(listing, USUAL_NAME);
+    size_t files = 0;
+    for (size_t i = 0; i < listing->count; i++)
+        files += is_visible_with(listing->names[i], ".safetensors");
+    /* Saving a sharded model again as one file can leave its index behind. */
+    if (is_listed(listing, "model" INDEX_SUFFIX) && !(has_usual && files == 1))
+        return follow_index(folder, "model" INDEX_SUFFIX, error);
     if (!has_usual && first_with(listing, INDEX_SUFFIX))
         return follow_index(folder, first_with(listing, INDEX_SUFFIX), error);
     CLQI_TRY(make_room(folder, listing->count, error));
@@ -232,11 +236,16 @@ clq_status clqi_model_folder_open(const char *model, clqi_model_folder *folder, 
     *folder = (clqi_model_folder){0};
     if (clqi_path_is_file(model))
         return open_file(model, folder, error);
-    if (clqi_path_is_folder(model))
+    if (clqi_path_is_folder(model)) {
         folder->path = strdup(model);
-    else
-        CLQI_TRY(clqi_hub_cache_find(model, &folder->path, error));
-    return folder->path ? open_folder(folder, error) : CLQI_OUT_OF_MEMORY(error);
+        return folder->path ? open_folder(folder, error) : CLQI_OUT_OF_MEMORY(error);
+    }
+    CLQI_TRY(clqi_hub_cache_find(model, &folder->path, error));
+    const clq_status status = open_folder(folder, error);
+    if (status == CLQ_BAD_INPUT || status == CLQ_IO_ERROR)
+        clqi_error_prefix(error, "the cached model is incomplete (to fetch the rest, run: hf download %.*s)",
+                          (int)strcspn(model, "@"), model);
+    return status;
 }
 
 void clqi_model_folder_close(clqi_model_folder *folder)

@@ -2,6 +2,7 @@
 #ifndef CLQI_IO_MODEL_FOLDER_H
 #define CLQI_IO_MODEL_FOLDER_H
 
+#include "base/text.h"
 #include "io/output.h"
 #include "io/tensor_table.h"
 
@@ -37,6 +38,7 @@ clq_status clqi_hub_cache_find(const char *name, char **path, clq_error *error);
 typedef struct clqi_side_files {
     json_t *names; /* relative to the folder */
     uint64_t bytes;
+    clqi_text left_behind; /* weights that are not known to be the model in another form */
 } clqi_side_files;
 
 clq_status clqi_side_files_list(const clqi_model_folder *folder, clqi_side_files *files, clq_error *error);

@@ -1,9 +1,9 @@
 /* The files of a model that are not its weights. */
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/size.h"
 #include "io/model_folder.h"
 #include "io/path.h"
 
@@ -11,18 +11,32 @@ enum {
     MAX_DEPTH = 4
 }; /* also ends a cycle of links */
 
+#define ANY_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static bool matches(const char *name, const char *const *globs)
+{
+    while (*globs && fnmatch(*globs, name, FNM_CASEFOLD) != 0)
+        globs++;
+    return *globs != NULL;
+}
+
 static bool holds_weights(const char *name)
 {
-    static const char *const suffixes[] = {
-        ".safetensors", ".bin",       ".pt",     ".pth",       ".ckpt",      ".h5",        ".msgpack",    ".ot",
-        ".gguf",        ".ggml",      ".onnx",   ".onnx_data", ".onnx.data", ".tflite",    ".pb",         ".nemo",
-        ".mlmodel",     ".mlpackage", ".engine", ".keras",     ".pte",       ".llamafile", ".index.json",
-    };
-    for (size_t i = 0; i < CLQI_COUNT(suffixes); i++) {
-        if (clqi_path_has_suffix(name, suffixes[i]))
-            return true;
-    }
-    return false;
+    /* Loaders ask for these beside the model's own weights. */
+    if (matches(name, ANY_OF("adapter_model.*", "spk_dict.pt")))
+        return false;
+    return matches(name, ANY_OF("*.safetensors", "*.bin", "*.pt", "*.pth", "*.ckpt", "*.ckpt.*", "*.h5", "*.msgpack",
+                                "*.ot", "*.gguf", "*.ggml", "*.onnx", "*.onnx[._]data", "*.tflite", "*.pb", "*.nemo",
+                                "*.mlmodel", "*.mlpackage", "*.engine", "*.keras", "*.pte", "*.llamafile", "*.pdparams",
+                                "*.npz", "model.pkl", "*.index.json"));
+}
+
+/* The model itself in another form, or the state of its training: nobody misses these. */
+static bool is_known_duplicate(const char *name)
+{
+    return matches(name, ANY_OF("pytorch_model*", "tf_model*", "flax_model*", "rust_model*", "consolidated*", "*.onnx*",
+                                "*.gguf", "*.index.json", "training_args*", "optimizer*", "scheduler*", "rng_state*",
+                                "onnx", "openvino", "coreml", "original"));
 }
 
 /* sentence-transformers keeps the layers that follow the model in folders such as 2_Dense. */
@@ -32,14 +46,19 @@ static bool is_added_module(const char *name)
     return digits > 0 && name[digits] == '_' && isupper((unsigned char)name[digits + 1]);
 }
 
-static bool is_written_anew(const char *name)
+static bool is_written_anew(const clqi_model_folder *folder, const char *name)
 {
-    static const char *const names[] = {"config.json", "quantize_config.json", "hf_quant_config.json", "recipe.yaml"};
-    for (size_t i = 0; i < CLQI_COUNT(names); i++) {
-        if (strcmp(name, names[i]) == 0)
+    for (size_t i = 0; i < folder->shard_count; i++) {
+        if (strcmp(name, folder->shards[i].name) == 0)
             return true;
     }
-    return false;
+    return matches(name, ANY_OF("config.json", "quantize_config.json", "hf_quant_config.json", "recipe.yaml"));
+}
+
+static void note_left_behind(const char *name, clqi_side_files *files)
+{
+    if (!is_known_duplicate(name))
+        clqi_text_append(&files->left_behind, "%s%s", files->left_behind.length ? ", " : "", name);
 }
 
 static clq_status add_file(const char *path, const char *name, clqi_side_files *files, clq_error *error)
@@ -53,6 +72,7 @@ static clq_status add_file(const char *path, const char *name, clqi_side_files *
 }
 
 typedef struct walk {
+    const clqi_model_folder *model;
     size_t root_length;
     int depth;
     bool takes_weights;
@@ -75,12 +95,17 @@ static clq_status list_folder(const char *folder, walk at, clqi_side_files *file
     CLQI_TRY(clqi_folder_list(folder, &listing, error));
     clq_status status = CLQ_OK;
     const size_t count = is_another_model(&listing, at) ? 0 : listing.count;
+    if (count < listing.count && at.depth == 1)
+        note_left_behind(clqi_path_name(folder), files);
     for (size_t i = 0; i < count && status == CLQ_OK; i++) {
         const char *name = listing.names[i];
-        if (name[0] == '.' || strcmp(name, "__pycache__") == 0 || strcmp(name, "lost+found") == 0 ||
-            clqi_path_check_inside(name, NULL) != CLQ_OK || (!at.takes_weights && holds_weights(name)) ||
-            (at.depth == 0 && is_written_anew(name)))
+        if (matches(name, ANY_OF(".*", "__pycache__", "lost+found")) || clqi_path_check_inside(name, NULL) != CLQ_OK ||
+            (at.depth == 0 && is_written_anew(at.model, name)))
             continue;
+        if (!at.takes_weights && holds_weights(name)) {
+            note_left_behind(name, files);
+            continue;
+        }
         char *path = clqi_path_join(folder, name);
         if (!path) {
             status = CLQI_OUT_OF_MEMORY(error);
@@ -88,7 +113,7 @@ static clq_status list_folder(const char *folder, walk at, clqi_side_files *file
             const char *relative = path + at.root_length;
             status = add_file(path, relative + strspn(relative, "/"), files, error);
         } else if (at.depth < MAX_DEPTH && clqi_path_is_folder(path)) {
-            const walk below = {at.root_length, at.depth + 1, at.takes_weights || is_added_module(name)};
+            const walk below = {at.model, at.root_length, at.depth + 1, at.takes_weights || is_added_module(name)};
             status = list_folder(path, below, files, error);
         }
         free(path);
@@ -107,7 +132,7 @@ clq_status clqi_side_files_list(const clqi_model_folder *folder, clqi_side_files
     size_t root_length = strlen(folder->path);
     while (root_length > 0 && folder->path[root_length - 1] == '/')
         root_length--;
-    return list_folder(folder->path, (walk){.root_length = root_length}, files, error);
+    return list_folder(folder->path, (walk){.model = folder, .root_length = root_length}, files, error);
 }
 
 static clq_status copy_file(const char *from, const clqi_output *output, const char *name, clq_error *error)

@@ -1,8 +1,4 @@
-#include <errno.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/checkpoint_report.h"
@@ -42,45 +38,6 @@ static clq_status read_options(const cli_call *call, clq_checkpoint_options *opt
     return cli_given(call, "activations") ? read_activations(cli_text(call, "activations"), options, error) : CLQ_OK;
 }
 
-/* Before hours of work. A report inside the output has no folder yet. */
-static clq_status check_report(const cli_call *call, const char *path, clq_error *error)
-{
-    struct stat status;
-    const bool exists = stat(path, &status) == 0;
-    if (exists && S_ISDIR(status.st_mode))
-        return CLI_FAIL(error, CLQ_OUTPUT_EXISTS, "%s: it is a folder", path);
-    if (exists && S_ISREG(status.st_mode) && !cli_given(call, "force"))
-        return CLI_FAIL(error, CLQ_OUTPUT_EXISTS, "%s: it exists; --force replaces it", path);
-    const char *slash = strrchr(path, '/'), *output = cli_given(call, "dry-run") ? NULL : cli_text(call, "output");
-    char folder[PATH_MAX];
-    (void)snprintf(folder, sizeof folder, "%.*s", slash ? (int)(slash - path) + 1 : 1, slash ? path : ".");
-    const bool comes_with_output = output && slash && strncmp(output, path, (size_t)(slash - path)) == 0;
-    if (!exists && !comes_with_output && access(folder, W_OK) != 0)
-        return CLI_FAIL(error, CLQ_IO_ERROR, "%s: cannot create: %s", path, strerror(errno));
-    return CLQ_OK;
-}
-
-/* Takes `value`. A regular file is replaced in one step; a pipe or a device is written to. */
-static clq_status save_report(const char *path, json_t *value, clq_error *error)
-{
-    if (!value)
-        return CLI_OUT_OF_MEMORY(error);
-    struct stat status;
-    const bool is_direct = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
-    char partial[PATH_MAX + 32];
-    (void)snprintf(partial, sizeof partial, "%s.%ld.partial", path, (long)getpid());
-    FILE *file = fopen(is_direct ? path : partial, "w");
-    bool is_saved =
-        file && json_dumpf(value, file, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0 && fputc('\n', file) > 0;
-    is_saved = file && fclose(file) == 0 && is_saved && (is_direct || rename(partial, path) == 0);
-    const int cause = errno;
-    json_decref(value);
-    if (is_saved)
-        return CLQ_OK;
-    unlink(partial);
-    return CLI_FAIL(error, CLQ_IO_ERROR, "%s: cannot write: %s", path, strerror(cause));
-}
-
 static clq_status show(const cli_call *call, const clq_checkpoint_report *report, const clq_context *context,
                        clq_error *error)
 {
@@ -89,15 +46,16 @@ static clq_status show(const cli_call *call, const clq_checkpoint_report *report
         CLI_TRY(cli_print_json(cli_checkpoint_json(report, context, is_dry_run), error));
     else if (is_dry_run || !cli_given(call, "quiet"))
         CLI_TRY(cli_checkpoint_print(report, context, is_dry_run, error));
-    const char *path = cli_text(call, "report");
-    return path ? save_report(path, cli_checkpoint_json(report, context, is_dry_run), error) : CLQ_OK;
+    if (!cli_given(call, "report"))
+        return CLQ_OK;
+    return cli_report_file_save(call, cli_checkpoint_json(report, context, is_dry_run), error);
 }
 
 static clq_status quantize(cli_call *call, clq_checkpoint_options *options, clq_error *error)
 {
     CLI_TRY(read_options(call, options, error));
     if (cli_given(call, "report"))
-        CLI_TRY(check_report(call, cli_text(call, "report"), error));
+        CLI_TRY(cli_report_file_check(call, error));
     CLI_TRY(cli_team_join(&options->team, error));
 
     /* A plan needs no device, so it can be made on a login node. */

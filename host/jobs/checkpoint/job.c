@@ -27,6 +27,9 @@ clq_status clqi_job_open(clqi_job *job, const char *model, clq_error *error)
         job->notifier.on_warning = NULL;
     CLQI_TRY(clqi_model_open(model, &job->model, error));
     CLQI_TRY(clqi_side_files_list(&job->model.folder, &job->side_files, error));
+    if (job->side_files.left_behind.length)
+        clqi_warn(&job->notifier, "these look like other weights, and are neither read nor copied: %s",
+                  job->side_files.left_behind.chars);
     const size_t count = job->model.table.count;
     job->layers = calloc(count + 1, sizeof *job->layers);
     if (!job->layers)

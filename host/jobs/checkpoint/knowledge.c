@@ -10,14 +10,14 @@
 /* The first that matches counts. */
 const clqi_layer_rule clqi_layer_rules[CLQI_LAYER_RULE_COUNT] = {
     {"embedding",
-     LAST_PART("embed|embed_(tokens|positions|in)\\w*|\\w*embeddings?|\\w*_(embed|embeds|emb|embs)|emb|wte|wpe|shared|"
-               "relative_attention_bias|\\w*position\\w*|codebook"),
+     LAST_PART("embed|embed_(?!out)\\w+|\\w*embeddings?|\\w*_(embeds?|embs?|embedder|embed_tokens|bias)|emb|wte|wpe|"
+               "shared|\\w*position\\w*|codebook"),
      false},
     {"norm", LAST_PART("\\w*norm\\w*|ln(_\\w+|\\d+)?"), false},
     {"multi-token prediction", ANY_PART("mtp|mtp_\\w+|nextn|eh_proj|shared_head"), true},
-    {"vision or audio tower",
+    {CLQI_REASON_TOWER,
      ANY_PART("visual|vision|vit|vpm|apm|(vision|audio|image|video|speech)_(tower|model|encoder|backbone|embed\\w*)|"
-              "embed_(vision|audio)|vqmodel|token2wav|code2wav"),
+              "embed_(vision|audio)|vqmodel|token2wav|code2wav|codec_model|\\w+_tokenizer\\w*"),
      true},
     {"multimodal projector",
      ANY_PART("\\w*projector\\w*|connector|merger|resampler|mlp1|qformer|\\w*modality_projection|"
@@ -53,6 +53,14 @@ static const struct {
 };
 
 static const char *const conv1d_types[] = {"gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp", "jukebox"};
+
+size_t clqi_unmarked_tower_length(const char *model_type, const char *name)
+{
+    const char *bare = clqi_without_wrappers(name);
+    const bool is_tower = strncmp(model_type, "granite_speech", strlen("granite_speech")) == 0 &&
+                          strncmp(bare, "encoder.", strlen("encoder.")) == 0;
+    return is_tower ? (size_t)(bare - name) + strlen("encoder") : 0;
+}
 
 clqi_expert_order clqi_expert_order_of(const char *model_type)
 {

@@ -16,6 +16,11 @@ enum {
 };
 extern const clqi_layer_rule clqi_layer_rules[CLQI_LAYER_RULE_COUNT];
 
+#define CLQI_REASON_TOWER "vision or audio tower"
+
+/* For a layer in a tower that only the model's type gives away, the length of the tower's name; otherwise 0. */
+size_t clqi_unmarked_tower_length(const char *model_type, const char *name);
+
 typedef enum clqi_expert_order {
     CLQI_EXPERTS_UNKNOWN,
     CLQI_EXPERTS_OUT_IN, /* [experts, outputs, inputs], gate before up */

@@ -55,17 +55,22 @@ static void free_list(const pattern_list *list)
     free((void *)list->patterns);
 }
 
-/* The first of the caller's patterns that matches the tensor or its module; SIZE_MAX if none does. All are tried, so
- * that each knows whether it was of use. */
-static clq_status first_match(const pattern_list *list, const char *name, size_t *first, clq_error *error)
+/* The first of the caller's patterns that matches the tensor, its module or the name it has in the file; SIZE_MAX if
+ * none does. All are tried, so that each knows whether it was of use. */
+static clq_status first_match(const classifier *state, const pattern_list *list, size_t index, size_t *first,
+                              clq_error *error)
 {
     *first = SIZE_MAX;
+    const char *name = state->job->model.table.tensors[index].name;
+    const char *stored = state->job->model.sources[index].values.stored->name;
     const size_t module_length = clqi_module_length(name);
     for (size_t i = list->count; i-- > 0;) {
         bool matches = false;
         CLQI_TRY(clqi_pattern_match(list->patterns[i], name, strlen(name), &matches, error));
         if (!matches && module_length)
             CLQI_TRY(clqi_pattern_match(list->patterns[i], name, module_length, &matches, error));
+        if (!matches && strcmp(stored, name) != 0)
+            CLQI_TRY(clqi_pattern_match(list->patterns[i], stored, strlen(stored), &matches, error));
         if (matches)
             *first = i;
     }
@@ -144,7 +149,10 @@ static clq_status explain_matrix(classifier *state, size_t index, bool is_includ
         layer->reason = clqi_layer_rules[rule].reason;
         return find_tower(state->rules.patterns[rule], tensor->name, length, layer, error);
     }
-    if (!clqi_block_number(tensor->name, length))
+    layer->tower_length = clqi_unmarked_tower_length(model->type, tensor->name);
+    if (layer->tower_length)
+        layer->reason = CLQI_REASON_TOWER;
+    else if (!clqi_block_number(tensor->name, length))
         layer->reason = "outside the numbered blocks";
     return CLQ_OK;
 }
@@ -194,19 +202,19 @@ static clq_status classify(classifier *state, size_t index, clq_error *error)
                          "format cannot describe",
                          model->sources[index].values.shard->path);
     size_t ignored = 0, included = 0;
-    CLQI_TRY(first_match(&state->ignore, tensor->name, &ignored, error));
+    CLQI_TRY(first_match(state, &state->ignore, index, &ignored, error));
     if (tensor->rank != 2 || !clqi_module_length(tensor->name)) {
         explain_other_tensor(tensor, layer);
         if (ignored != SIZE_MAX && layer->experts_length)
             layer->reason = CLQI_REASON_IGNORED;
         return CLQ_OK;
     }
-    CLQI_TRY(first_match(&state->include, tensor->name, &included, error));
+    CLQI_TRY(first_match(state, &state->include, index, &included, error));
     CLQI_TRY(explain_matrix(state, index, included != SIZE_MAX && ignored == SIZE_MAX, error));
     if (ignored != SIZE_MAX)
         layer->reason = CLQI_REASON_IGNORED;
     if (!layer->reason)
-        CLQI_TRY(first_match(&state->overrides, tensor->name, &layer->override, error));
+        CLQI_TRY(first_match(state, &state->overrides, index, &layer->override, error));
     return join_relatives(state, index, error);
 }
 

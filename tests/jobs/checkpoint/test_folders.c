@@ -29,11 +29,12 @@ static void takes_side_files_along_but_no_other_weights(void **state)
     shell("cd model && mkdir additional_chat_templates onnx 2_Dense .git && for name in preprocessor_config.json "
           "chat_template.jinja modeling_x.py LICENSE tokenizer.model pytorch_model.bin pytorch_model.bin.index.json "
           "consolidated.safetensors additional_chat_templates/tools.jinja onnx/model.onnx onnx/config.json "
-          "2_Dense/model.safetensors .git/HEAD; do echo $name > $name; done");
-    assert_runs(QUANTIZE "model/ -o model/out");
+          "2_Dense/model.safetensors adapter_model.safetensors voices.pt .git/HEAD; do echo $name > $name; done");
+    assert_exits(0, "neither read nor copied: voices.pt\n", QUANTIZE "model/ -o model/out");
     assert_runs(QUANTIZE "model -o model/out --force");
     assert_string_equal(shell("cd model/out && find . -type f ! -name 'model-0*' | LC_ALL=C sort | xargs").out,
-                        "./2_Dense/model.safetensors ./LICENSE ./additional_chat_templates/tools.jinja "
+                        "./2_Dense/model.safetensors ./LICENSE ./adapter_model.safetensors "
+                        "./additional_chat_templates/tools.jinja "
                         "./chat_template.jinja ./config.json ./model.safetensors.index.json ./modeling_x.py "
                         "./preprocessor_config.json ./tokenizer.json ./tokenizer.model\n");
     assert_same_file("model/out/chat_template.jinja", "model/chat_template.jinja");
@@ -78,6 +79,9 @@ static void finds_a_model_in_the_hub_cache(void **state)
     assert_same_folder("home/hub/models--org--name/blobs", "model");
     check_command(run_shell("HF_HUB_CACHE=home/hub $CLQUANT " QUANTIZE "org/other -o no"), 1, "hf download org/other",
                   __FILE__, __LINE__);
+    shell("rm home/hub/*/snapshots/abc/" SECOND_SHARD);
+    check_command(run_shell("HF_HUB_CACHE=home/hub $CLQUANT " QUANTIZE "org/name -o no"), 1, "hf download org/name",
+                  __FILE__, __LINE__);
     assert_exits(1, "./other: no such file or folder", QUANTIZE "./other -o no");
 }
 
@@ -91,6 +95,10 @@ static void takes_one_file(void **state)
     assert_same_folder("out", "expected");
     assert_int_equal(read_tensor("out/model.safetensors", "scalar").bytes, 8);
     assert_true(has_tensor("out/model.safetensors", "empty") && is_ignored("out", "layers.0.wide"));
+
+    write_text("model/model.safetensors.index.json", "{\"weight_map\": {\"a\": \"gone.safetensors\"}}");
+    assert_runs(QUANTIZE "model -o stale");
+    assert_same_folder("stale", "expected");
 
     shell("cp model/model.safetensors model/other.safetensors");
     assert_exits(0, "has no config.json", QUANTIZE "model/other.safetensors -o alone");
@@ -213,10 +221,27 @@ static void never_replaces_what_it_should_not(void **state)
     assert_true(path_exists("documents/thesis.txt"));
 
     assert_runs(QUANTIZE "model -o empty");
-    assert_exits(1, "--force", QUANTIZE "model -o copy");
+    assert_runs("quantize --device reference --scheme int8 model -o out");
+    assert_exits(1, "--force", QUANTIZE "model -o out");
+    assert_contains(read_file("out/config.json", NULL), "\"int\"");
+    assert_runs(QUANTIZE "model -o out --force");
+    assert_same_folder("out", "empty");
+}
+
+static void a_report_never_replaces_a_models_file(void **state)
+{
+    (void)state;
+    write_llama("model", 32);
+    shell("echo terms > model/LICENSE && cp -r model copy && ln -s model/LICENSE link.json");
+    static const char *const reports[] = {"model/" SECOND_SHARD, "model/LICENSE", "out/config.json", "out", "o/r.json"};
+    for (size_t i = 0; i < CLQI_COUNT(reports); i++) {
+        assert_exits(1, reports[i], QUANTIZE "model -o out --force --report %s", reports[i]);
+        assert_false(path_exists("out"));
+    }
+    assert_runs(QUANTIZE "model -o out --report out/report.json");
+    assert_runs(QUANTIZE "model --dry-run --force --report out/report.json");
+    assert_runs(QUANTIZE "model --dry-run --force --report link.json");
     assert_same_folder("model", "copy");
-    assert_runs(QUANTIZE "model -o copy --force");
-    assert_same_folder("copy", "empty");
 }
 
 /* The matrix is a hole in the file. */
@@ -269,6 +294,7 @@ int main(void)
         scratch_test(names_the_first_weight_that_is_not_finite),
         scratch_test(refuses_quantized_input_that_it_cannot_decode),
         scratch_test(never_replaces_what_it_should_not),
+        scratch_test(a_report_never_replaces_a_models_file),
         scratch_test(checks_for_space_before_the_work),
         scratch_test(memory_does_not_grow_with_a_tensor_over_4_gib),
     };

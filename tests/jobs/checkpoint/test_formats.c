@@ -192,12 +192,13 @@ static void reads_fp8_blocks_whose_scales_are_in_another_shard(void **state)
     const test_tensor tensors[] = {
         {LAYER ".weight", "F8_E4M3", 2, {130, 256}, .data = ones},
         {LAYER ".weight_scale_inv", "F32", 2, {2, 2}, .data = scales},
+        {"model.layers.0.self_attn.k_scale", "F32", .rank = 0},
     };
     write_sharded_model("model",
                         "{\"quantization_config\": {\"quant_method\": \"fp8\", \"weight_block_size\": [128, 128]}}",
-                        tensors, 2, 2);
+                        tensors, 3, 2);
     assert_runs(QUANTIZE "model -o out --scheme mxfp4 --tile-bytes 1");
-    assert_int_equal(run_shell("grep -rE 'scale_inv|weight_block_size' out").status, 1);
+    assert_int_equal(run_shell("grep -rE 'scale_inv|k_scale\"|weight_block_size' out").status, 1);
     assert_runs("dequantize out -o plain --dtype f32 --device reference");
     const float *values = read_tensor("plain/model-00001-of-00002.safetensors", LAYER ".weight").data;
     for (size_t i = 0; i < sizeof ones; i++)

@@ -54,7 +54,8 @@ static void knows_what_to_leave_alone(void **state)
                 "-model.layers.0.self_attn.q_norm", "-model.layers.0.mlp.gate", "-model.layers.0.mlp.router.layer",
                 "-model.layers.0.mlp.shared_expert_gate", "-model.layers.61.shared_head.head", "-mtp.layers.0.fc",
                 "-vision_tower.encoder.layers.0.mlp.gate_proj", "-visual.blocks.0.attn.qkv",
-                "-audio_tower.layers.0.fc1", "-multi_modal_projector.layers.0.linear"));
+                "-audio_tower.layers.0.fc1", "-codec_model.layers.0.fc1", "-block.0.global_relative_attention_bias",
+                "-multi_modal_projector.layers.0.linear"));
     assert_string_equal(result.err, "");
     assert_contains(result.out, "Left alone (expert router): 3 tensors");
     assert_contains(result.out, "project_in.weight");
@@ -155,7 +156,7 @@ static void splits_experts_whose_axis_order_is_known(void **state)
                                    MATRIX("layers.0.o_proj", 4, 32)};
     const char *up = "layers.0.mlp.experts.1.up_proj.weight";
     write_model("model", "{\"model_type\": \"qwen3_moe\"}", tensors, 2);
-    assert_runs(QUANTIZE "--scheme int8 --ignore experts");
+    assert_runs(QUANTIZE "--scheme int8 --ignore experts.gate_up_proj");
     assert_memory_equal(read_tensor(OUT, up).data, values[1][32], 32 * 32 * sizeof(float));
 
     write_model("model", "{\"model_type\": \"llama4\"}", tensors, 2);
