@@ -13,8 +13,9 @@ typedef struct clqi_output_options {
     /* The output may not be, or contain, any of these, even with force. NULL entries are skipped. */
     const char *const *inputs;
     size_t input_count;
-    /* Force replaces a folder only if it holds a file whose name ends so, or nothing but folders that do. This spares
-     * a mistyped path. NULL allows any. */
+    /* Spares a mistyped path: force replaces a folder only if it is an earlier output, or holds nothing but such
+     * folders. One has a file whose name ends so. For ".safetensors" clquant wrote every such file; for any other
+     * ending, every file has the same extension. NULL allows any folder. */
     const char *replaces_folder_with;
 } clqi_output_options;
 

@@ -8,6 +8,7 @@
 
 #include "io/output.h"
 #include "io/path.h"
+#include "io/tensor_file.h"
 
 /* Whether `target` is what `path` resolves to, or a folder above it. Inodes see through hard links and bind mounts. */
 static bool holds(const struct stat *target, const char *path)
@@ -65,26 +66,58 @@ static clq_status already_exists(const char *path, clq_error *error)
     return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS, "%s: it already exists; use --force to replace it", path);
 }
 
-static bool names_one_with(const clqi_listing *listing, const char *suffix)
+typedef struct inner_path {
+    char text[PATH_MAX + 2 * NAME_MAX];
+} inner_path;
+
+static inner_path inside(const char *folder, const char *name)
 {
-    for (size_t i = 0; i < listing->count; i++)
-        if (clqi_path_has_suffix(listing->names[i], suffix))
-            return true;
-    return false;
+    inner_path path;
+    snprintf(path.text, sizeof path.text, "%s/%s", folder, name);
+    return path;
 }
 
-/* A folder of several outputs holds nothing else. */
-static clq_status has_only_outputs(const char *path, const clqi_listing *listing, const char *suffix, bool *has_only,
-                                   clq_error *error)
+static clq_status is_own_shard(const char *path, bool *is_own, clq_error *error)
 {
-    *has_only = true;
-    for (size_t i = 0; i < listing->count && *has_only; i++) {
-        char inside[PATH_MAX + NAME_MAX + 2];
-        clqi_listing inner = {0};
-        snprintf(inside, sizeof inside, "%s/%s", path, listing->names[i]);
-        CLQI_TRY(clqi_path_is_folder(inside) ? clqi_folder_list(inside, &inner, error) : CLQ_OK);
-        *has_only = names_one_with(&inner, suffix);
-        clqi_listing_free(&inner);
+    clqi_tensor_file file;
+    const clq_status status = clqi_tensor_file_open(path, NULL, &file, NULL);
+    *is_own = clqi_tensor_table_metadata(&file.table, "clquant.version");
+    clqi_tensor_file_close(&file);
+    return status == CLQ_OUT_OF_MEMORY ? CLQI_OUT_OF_MEMORY(error) : CLQ_OK;
+}
+
+static clq_status is_one_output(const char *folder, const char *suffix, bool *is_output, clq_error *error)
+{
+    const bool is_model = strcmp(suffix, ".safetensors") == 0;
+    clqi_listing listing;
+    clq_status status = clqi_folder_list(folder, &listing, error);
+    bool has_one = false;
+    bool all_fit = true;
+    for (size_t i = 0; i < listing.count && all_fit && status == CLQ_OK; i++) {
+        const char *name = listing.names[i];
+        has_one |= clqi_path_has_suffix(name, suffix);
+        if (!is_model)
+            all_fit = clqi_path_has_suffix(name, strrchr(suffix, '.'));
+        else if (clqi_path_has_suffix(name, suffix))
+            status = is_own_shard(inside(folder, name).text, &all_fit, error);
+    }
+    clqi_listing_free(&listing);
+    *is_output = has_one && all_fit;
+    return status;
+}
+
+/* One output, or nothing but folders that each are one. */
+static clq_status is_earlier_output(const char *folder, const clqi_listing *listing, const char *suffix,
+                                    bool *is_output, clq_error *error)
+{
+    CLQI_TRY(is_one_output(folder, suffix, is_output, error));
+    if (*is_output)
+        return CLQ_OK;
+    *is_output = true;
+    for (size_t i = 0; i < listing->count && *is_output; i++) {
+        const inner_path inner = inside(folder, listing->names[i]);
+        *is_output = false;
+        CLQI_TRY(clqi_path_is_folder(inner.text) ? is_one_output(inner.text, suffix, is_output, error) : CLQ_OK);
     }
     return CLQ_OK;
 }
@@ -95,17 +128,16 @@ static clq_status check_folder_contents(const char *path, const clqi_output_opti
     clqi_listing listing;
     CLQI_TRY(clqi_folder_list(path, &listing, error));
     const bool is_empty = listing.count == 0;
-    bool is_like_an_output = !suffix || names_one_with(&listing, suffix);
-    const clq_status status =
-        is_like_an_output ? CLQ_OK : has_only_outputs(path, &listing, suffix, &is_like_an_output, error);
+    bool is_output = true;
+    const clq_status status = suffix ? is_earlier_output(path, &listing, suffix, &is_output, error) : CLQ_OK;
     clqi_listing_free(&listing);
     if (is_empty || status != CLQ_OK)
         return status;
-    if (!is_like_an_output)
+    if (!is_output)
         return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS,
-                         "%s: it already exists, and has no %s file as an earlier output would, so even --force leaves "
+                         "%s: it already exists, and is not an earlier output of this command, so even --force leaves "
                          "it; remove it or choose another path",
-                         path, options->replaces_folder_with);
+                         path);
     return options->force ? CLQ_OK : already_exists(path, error);
 }
 
@@ -142,6 +174,8 @@ clq_status clqi_output_check(const char *path, bool is_folder, const clqi_output
         length--;
     snprintf(trimmed, sizeof trimmed, "%.*s", (int)length, path);
     CLQI_TRY(check_target(trimmed, is_folder, options ? options : &(clqi_output_options){0}, error));
+    if (is_folder && clqi_is_tensor_file_name(trimmed))
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: the output is a folder, but this names a file", path);
     const char *name = clqi_path_name(trimmed);
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: the output's path must end with its own name", path);

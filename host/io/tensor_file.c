@@ -16,6 +16,12 @@ enum {
     DOUBLES_AT_ONCE = 4096,
 };
 
+bool clqi_is_tensor_file_name(const char *path)
+{
+    return clqi_path_has_suffix(path, ".safetensors") || clqi_path_has_suffix(path, ".npy") ||
+           clqi_path_has_suffix(path, ".bin");
+}
+
 static clq_status add_only_tensor(clqi_tensor_file *file, const char *name, const clqi_npy_header *header,
                                   clq_error *error)
 {

@@ -98,6 +98,8 @@ static void checkpoints_and_cast_files_compare_by_value(void **state)
     json_decref(report);
 
     assert_contains(assert_runs("dequantize quantized -o plain --device reference").out, "1 of 2 tensors");
+    assert_exits(2, "is a folder", "dequantize quantized/model.safetensors -o a.safetensors --device reference");
+    assert_exits(1, "already quantized", "cast quantized/model.safetensors -o a -s int8 --device reference");
     assert_runs(COMPARE "quantized/model.safetensors plain --exact");
     assert_runs("cast model/model.safetensors -o cast.safetensors -s mxfp4 --layout swizzled --device reference");
     assert_runs(COMPARE "cast.safetensors quantized --exact -t %s", tensors[0].name);

@@ -49,9 +49,26 @@ static void a_folder_is_replaced_only_if_it_is_like_an_output(void **state)
     assert_ok(save_folder("out", &careful, "notes.txt"));
     assert_false(path_exists("out/sub"));
     write_text("out/sub/a.bin", "");
+    write_text("out/a.bin", "");
     assert_fails(save_folder("out", &careful, "x"), CLQ_OUTPUT_EXISTS, "even --force");
     assert_string_equal(read_file("out/notes.txt", NULL), "new");
     assert_int_equal(count_entries("."), 1);
+}
+
+static void a_model_is_replaced_only_if_clquant_wrote_it(void **state)
+{
+    (void)state;
+    const clqi_output_options model = {.force = true, .replaces_folder_with = ".safetensors"};
+    static const char own[] = "{\"__metadata__\":{\"clquant.version\":\"0.1.0\"}}";
+    write_raw_safetensors("models/own/a.safetensors", own, NULL, 0);
+    write_text("models/own/config.json", "{}");
+    assert_ok(clqi_output_check("models", true, &model, &test_error));
+    write_raw_safetensors("models/mixed/a.safetensors", own, NULL, 0);
+    write_raw_safetensors("models/mixed/original.safetensors", "{}", NULL, 0);
+    assert_fails(save_folder("models", &model, "x"), CLQ_OUTPUT_EXISTS, "even --force");
+    assert_fails(save_folder("models/mixed", &model, "x"), CLQ_OUTPUT_EXISTS, "even --force");
+    assert_ok(save_folder("models/own", &model, "x"));
+    assert_fails(save_folder("new.safetensors", &model, "x"), CLQ_INVALID_ARGUMENT, "the output is a folder");
 }
 
 static void nothing_shows_until_the_commit(void **state)
@@ -149,6 +166,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(a_file_is_replaced_only_with_force),
         scratch_test(a_folder_is_replaced_only_if_it_is_like_an_output),
+        scratch_test(a_model_is_replaced_only_if_clquant_wrote_it),
         scratch_test(nothing_shows_until_the_commit),
         scratch_test(the_input_is_never_replaced),
         scratch_test(links_are_not_written_through),

@@ -11,24 +11,15 @@ enum {
     PLAIN_PIECE_BYTES = 1 << 20,
 };
 
-static bool has_quantized_layers(const clqi_tensor_table *table)
-{
-    for (size_t i = 0; i < table->count; i++)
-        if (clqi_path_has_suffix(table->tensors[i].name, ".weight_scale") ||
-            clqi_path_has_suffix(table->tensors[i].name, ".weight_scale_inv"))
-            return !clqi_tensor_table_metadata(table, CLQI_CAST_METADATA);
-    return false;
-}
-
 bool clq_is_checkpoint(const char *path)
 {
     if (!path)
         return false;
     if (!clqi_path_is_file(path))
-        return clqi_path_is_folder(path) || !(clqi_path_has_suffix(path, ".safetensors") ||
-                                              clqi_path_has_suffix(path, ".npy") || clqi_path_has_suffix(path, ".bin"));
+        return clqi_path_is_folder(path) || !clqi_is_tensor_file_name(path);
     clqi_tensor_file file;
-    const bool is_model = clqi_tensor_file_open(path, NULL, &file, NULL) == CLQ_OK && has_quantized_layers(&file.table);
+    const bool is_model =
+        clqi_tensor_file_open(path, NULL, &file, NULL) == CLQ_OK && clqi_has_quantized_layers(&file.table);
     clqi_tensor_file_close(&file);
     return is_model;
 }

@@ -71,9 +71,15 @@ static clq_status open_tensors(const char *path, clqi_cast_input *input, clq_err
     if (input->file.format != CLQI_FORMAT_RAW && (options->dtype || options->rank))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
                          "%s: it has its own dtype and shape; --dtype and --shape are for headerless files", path);
-    if (clqi_tensor_table_metadata(&input->file.table, CLQI_CAST_METADATA) &&
-        !(options->tensors && options->tensors[0]))
+    if (options->tensors && options->tensors[0])
+        return CLQ_OK;
+    if (clqi_tensor_table_metadata(&input->file.table, CLQI_CAST_METADATA))
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "%s: it is already quantized; dequantize it first", path);
+    if (clqi_has_quantized_layers(&input->file.table))
+        return CLQI_FAIL(error, CLQ_UNSUPPORTED,
+                         "%s: it has layers that are already quantized, whose scales cast would ruin; use 'clquant "
+                         "quantize' or 'clquant dequantize', or choose tensors with --tensor",
+                         path);
     return CLQ_OK;
 }
 

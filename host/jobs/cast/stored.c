@@ -7,6 +7,7 @@
 #include "base/size.h"
 #include "base/tensor.h"
 #include "io/json.h"
+#include "io/path.h"
 
 enum {
     VERSION = 1,
@@ -24,6 +25,15 @@ clqi_part_path clqi_part_path_of(const char *name, clqi_part part)
     clqi_part_path path;
     snprintf(path.text, sizeof path.text, "%s.%s", name, clqi_part_name(part));
     return path;
+}
+
+bool clqi_has_quantized_layers(const clqi_tensor_table *table)
+{
+    for (size_t i = 0; i < table->count; i++)
+        if (clqi_path_has_suffix(table->tensors[i].name, ".weight_scale") ||
+            clqi_path_has_suffix(table->tensors[i].name, ".weight_scale_inv"))
+            return !clqi_tensor_table_metadata(table, CLQI_CAST_METADATA);
+    return false;
 }
 
 static json_t *make_entry(clq_dtype dtype, const clq_quantized *quantized)

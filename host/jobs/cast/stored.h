@@ -15,6 +15,9 @@ typedef struct clqi_part_path {
 /* "NAME.codes" and so on. */
 clqi_part_path clqi_part_path_of(const char *name, clqi_part part);
 
+/* Whether it is the table of a quantized checkpoint's shard. */
+bool clqi_has_quantized_layers(const clqi_tensor_table *table);
+
 /* Adds a quantized tensor's parts to `table`, and its entry to the object `entries`. */
 clq_status clqi_cast_store(clqi_tensor_table *table, json_t *entries, const char *name, clq_dtype dtype,
                            const clq_quantized *quantized, clq_error *error);
