@@ -137,9 +137,10 @@ static clq_status read_row(const json_t *row, clq_range *range, clq_error *error
     range->max = (float)max;
     CLQI_TRY(read_number(row, "clipped_fraction", 0, 1, &range->clipped_fraction, error));
     CLQI_TRY(read_number(row, "sqnr_db", -DBL_MAX, DBL_MAX, &range->sqnr_db, error));
-    const json_t *count = json_object_get(row, "count");
-    if (count && !clqi_json_get_unsigned(count, &range->count))
-        return CLQI_FAIL(error, CLQ_BAD_INPUT, "\"count\" must be a whole number");
+    double count = 0;
+    CLQI_TRY(read_number(row, "count", 0, 0x1p63, &count, error));
+    if (!clqi_json_get_unsigned(json_object_get(row, "count"), &range->count))
+        range->count = (uint64_t)count;
     return CLQ_OK;
 }
 
@@ -163,10 +164,11 @@ static clq_status read_rows(json_t *tensors, clq_calibration *table, clq_error *
 static clq_status read_document(const json_t *document, clq_calibration **table, clq_error *error)
 {
     json_t *tensors = json_object_get(document, "tensors");
-    uint64_t version;
-    if (!json_is_object(tensors) || !clqi_json_get_unsigned(json_object_get(document, "version"), &version))
-        return CLQI_FAIL(error, CLQ_BAD_INPUT, "it is not a calibration table, which has \"version\" and \"tensors\"");
-    if (version != 1)
+    const json_t *version = json_object_get(document, "version");
+    if (!json_is_object(tensors) || !json_is_number(version))
+        return CLQI_FAIL(error, CLQ_BAD_INPUT,
+                         "it is not a calibration table, which has a number \"version\" and an object \"tensors\"");
+    if (json_number_value(version) != 1)
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "the table's version is not 1, the one that clquant %s reads",
                          clq_version());
     *table = clqi_table_create(json_object_size(tensors));
