@@ -65,10 +65,7 @@ static clq_status open_devices(clq_context *context, const clq_context_options *
         return open_chosen(context, &choice, simulate, error);
     if (status != CLQ_NO_DEVICE || (strcmp(text, "auto") != 0 && strcmp(text, "all") != 0))
         return CLQI_FAIL(error, status, "%s", cause.message);
-    clqi_warn(&context->notifier,
-              "%s, so the scalar reference will do the work, slowly. Install your GPU's OpenCL driver, or PoCL for the "
-              "CPU (Debian and Ubuntu: apt-get install pocl-opencl-icd)",
-              cause.message);
+    clqi_warn(&context->notifier, "the scalar reference will do the work, slowly, because %s", cause.message);
     return CLQ_OK;
 }
 
@@ -94,7 +91,7 @@ clq_status clqi_context_open(const clq_context_options *options, void *opencl_qu
     }
     for (clq_context *each = context; each && each->device; each = each->next_device) {
         each->info = clqi_device_traits(each->device)->info;
-        clqi_tuning_load(each);
+        clqi_tuning_load(each, &each->notifier);
     }
     *opened = context;
     return CLQ_OK;

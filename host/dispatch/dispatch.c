@@ -3,6 +3,20 @@
 #include "dispatch/execute.h"
 #include "dispatch/verify.h"
 
+/* The first of the operation's forced variants that applies, or else any of them; NULL if none is forced. */
+static const clqi_variant *find_forced(const clqi_prepared *prepared)
+{
+    const clqi_variant *forced = NULL;
+    for (size_t i = 0; i < prepared->operation->variant_count; i++) {
+        if (!clqi_variant_is_forced(prepared->context, &prepared->operation->variants[i]))
+            continue;
+        forced = &prepared->operation->variants[i];
+        if (clqi_variant_applies(prepared->context, forced, prepared->parameters))
+            break;
+    }
+    return forced;
+}
+
 static clq_status use_forced(clqi_prepared *prepared, const clqi_variant *variant, clq_error *error)
 {
     clq_context *context = prepared->context;
@@ -24,9 +38,9 @@ static clq_status choose(clqi_prepared *prepared, clq_error *error)
 {
     clq_context *context = prepared->context;
     const clqi_operation *operation = prepared->operation;
-    for (size_t i = 0; i < operation->variant_count; i++)
-        if (clqi_variant_is_forced(context, &operation->variants[i]))
-            return use_forced(prepared, &operation->variants[i], error);
+    const clqi_variant *forced = find_forced(prepared);
+    if (forced)
+        return use_forced(prepared, forced, error);
 
     static const clq_error none = {CLQ_UNSUPPORTED, "none takes this problem"};
     const clq_error *last = &none;

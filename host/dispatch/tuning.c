@@ -64,7 +64,7 @@ static const char *flaw_of(json_t *document, const clq_device_info *device)
     return key && strcmp(key, key_of(device).chars) == 0 ? NULL : "it is for another device";
 }
 
-void clqi_tuning_load(clq_context *context)
+void clqi_tuning_load(clq_context *context, const clqi_notifier *notifier)
 {
     clqi_text path = {0};
     if (!clqi_tuning_path(&context->info, &path))
@@ -74,14 +74,14 @@ void clqi_tuning_load(clq_context *context)
     FILE *file = fopen(path.chars, "re");
     if (!file) {
         if (errno != ENOENT && errno != ENOTDIR)
-            clqi_warn(&context->notifier, "%s is ignored: %s", path.chars, strerror(errno));
+            clqi_warn(notifier, "%s is ignored: %s", path.chars, strerror(errno));
         return;
     }
     json_t *document = json_loadf(file, 0, NULL);
     fclose(file);
     const char *flaw = flaw_of(document, &context->info);
     if (flaw)
-        clqi_warn(&context->notifier, "%s is ignored: %s; 'clquant tune' replaces it", path.chars, flaw);
+        clqi_warn(notifier, "%s is ignored: %s; 'clquant tune' replaces it", path.chars, flaw);
     else
         context->tuning = json_incref(json_object_get(document, "variants"));
     json_decref(document);

@@ -11,7 +11,7 @@
 bool clqi_tuning_path(const clq_device_info *device, clqi_text *path);
 
 /* Replaces the context's values by the stored ones. A store that cannot be used costs a warning. */
-void clqi_tuning_load(clq_context *context);
+void clqi_tuning_load(clq_context *context, const clqi_notifier *notifier);
 
 /* The tuned values, or else the initial ones. Returns whether they differ. */
 bool clqi_tuning_get(const clq_context *context, const clqi_variant *variant, uint32_t *tunables);

@@ -1,6 +1,7 @@
 /* Finding the devices of every platform. */
 #include <CL/cl_ext.h>
 #include <pthread.h>
+#include <string.h>
 
 #include "base/size.h"
 #include "runtime/opencl_api.h"
@@ -33,6 +34,21 @@ static clq_status list_platform(const clqi_opencl *cl, cl_platform_id platform, 
     return CLQ_OK;
 }
 
+static clq_status explain_no_device(const clqi_opencl *cl, const cl_platform_id *platforms, size_t count,
+                                    clq_error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        char name[256] = "";
+        if (cl->GetPlatformInfo(platforms[i], CL_PLATFORM_NAME, sizeof name - 1, name, NULL) == CL_SUCCESS &&
+            strcmp(name, CLQI_POCL_PLATFORM) == 0)
+            return CLQI_FAIL(
+                error, CLQ_NO_DEVICE,
+                "PoCL is installed but offers no OpenCL device, as happens when it cannot write its cache. "
+                "Set POCL_CACHE_DIR to a folder that you can write");
+    }
+    return CLQI_FAIL(error, CLQ_NO_DEVICE, "no OpenCL device was found. " CLQI_INSTALL_ADVICE);
+}
+
 /* A broken driver is an error only when it leaves no device at all. */
 static clq_status list_platforms(clqi_opencl *cl, device_list *list, clq_error *error)
 {
@@ -48,7 +64,7 @@ static clq_status list_platforms(clqi_opencl *cl, device_list *list, clq_error *
     }
     if (list->count > 0)
         return CLQ_OK;
-    return failure != CLQ_OK ? failure : CLQI_FAIL(error, CLQ_NO_DEVICE, "no OpenCL device was found");
+    return failure != CLQ_OK ? failure : explain_no_device(cl, platforms, clqi_min(count, MAX_PLATFORMS), error);
 }
 
 static clq_status list_devices(clqi_opencl *cl, device_list *list, clq_error *error)

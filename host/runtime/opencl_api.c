@@ -32,7 +32,7 @@ clq_status clqi_opencl_load(clqi_opencl *cl, clq_error *error)
     /* Never closed: drivers leave threads running. */
     void *loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!loader)
-        return CLQI_FAIL(error, CLQ_NO_DEVICE, "there is no OpenCL loader (libOpenCL.so.1)");
+        return CLQI_FAIL(error, CLQ_NO_DEVICE, "there is no OpenCL loader (libOpenCL.so.1). " CLQI_INSTALL_ADVICE);
     atomic_store(&first_user, getpid());
     for (size_t i = 0; i < CLQI_COUNT(functions); i++) {
         /* A preloaded library goes first, as it would if we were linked: simulators and tracers rely on that. */

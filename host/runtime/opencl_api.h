@@ -6,6 +6,10 @@
 
 #include "runtime/runtime.h"
 
+#define CLQI_POCL_PLATFORM "Portable Computing Language"
+#define CLQI_INSTALL_ADVICE \
+    "Install your GPU's OpenCL driver, or PoCL for the CPU (Debian and Ubuntu: apt-get install pocl-opencl-icd)"
+
 #define CLQI_OPENCL_FUNCTIONS(X)      \
     X(GetPlatformIDs)                 \
     X(GetPlatformInfo)                \

@@ -111,7 +111,7 @@ clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits
                                        ask_number(&device, COMPUTE_CAPABILITY_MINOR_NV, sizeof(cl_uint)));
 
     /* Other drivers may copy host memory behind our back unless it is page-aligned, so only PoCL is trusted with it. */
-    traits->is_pocl_cpu = info->kind == CLQ_DEVICE_CPU && strcmp(info->platform, "Portable Computing Language") == 0;
+    traits->is_pocl_cpu = info->kind == CLQ_DEVICE_CPU && strcmp(info->platform, CLQI_POCL_PLATFORM) == 0;
     info->shares_host_memory = traits->is_pocl_cpu;
     if (traits->is_pocl_cpu)
         find_x86_features(traits);

@@ -67,8 +67,8 @@ typedef struct clq_tune_options {
 
 #define CLQ_TUNE_OPTIONS(...) (&(clq_tune_options){.size = sizeof(clq_tune_options), __VA_ARGS__})
 
-/* Searches the parameters of the variants made for this kind of device, and stores the winners in $CLQ_TUNING_DIR, or
- * else ~/.cache/clquant/tuning. This context and later ones use them. They change speed, never results. */
+/* Searches the parameters of the variants that dispatch takes for the cases, and stores the winners in $CLQ_TUNING_DIR,
+ * or else ~/.cache/clquant/tuning. This context and later ones use them. They change speed, never results. */
 CLQ_API clq_status clq_tune(clq_context *context, const clq_tune_options *options, clq_kernel_report **report,
                             clq_error *error);
 

@@ -51,7 +51,7 @@ typedef struct clq_context_options {
      * takes the reference. With "all" or a list such as "0,1", whole-file jobs share their work among the devices, and
      * other calls use the first (for "all", the one that "auto" takes). */
     const char *device;
-    /* Variant names, separated by commas. Each is used for its operation, or the call fails. */
+    /* Variant names, separated by commas. An operation named there uses one of them, or the call fails. */
     const char *variant;
     clq_verify verify;
     /* Callbacks run on the calling thread. Returning false from on_progress ends the job with CLQ_CANCELLED. */

@@ -119,6 +119,7 @@ static void mistakes_are_named_before_any_timing(void **state)
     assert_exits(2, "copy, peak, quantize", "bench quantise");
     assert_exits(2, "not a shape", "bench copy --shape 12x0");
     assert_exits(2, "ROWSxCOLUMNS", "bench quantize --shape 12");
+    assert_exits(2, "gemm takes no scheme", "bench gemm --scheme mxfp4");
     assert_exits(2, "name of an operation", "bench --scheme mxfp4");
     assert_exits(2, "they are 268435456-bytes", "bench copy --case nothing");
     assert_exits(2, "not a variant of copy", "bench copy --variant peak.portable");

@@ -19,6 +19,8 @@ static void devices_are_listed_and_one_is_marked(void **state)
     assert_contains(assert_runs("devices --variants").out, "copy.vector_per_item\n");
     assert_contains(assert_exits(1, "no device '63'", "devices --device 63").out, "  reference");
     assert_contains(assert_shell(0, "pocl-opencl-icd", "OCL_ICD_VENDORS=./ $CLQUANT devices").out, "* reference");
+    write_text("file", "");
+    assert_shell(1, "Set POCL_CACHE_DIR", "POCL_CACHE_DIR=file/cache $CLQUANT devices --device cpu");
 }
 
 static void the_selftest_names_the_driver_and_each_variant(void **state)

@@ -123,6 +123,26 @@ static void a_forced_or_last_variant_that_fails_is_an_error(void **state)
     clq_context_destroy(scene.context);
 }
 
+static bool accepts_nothing(const void *parameters)
+{
+    (void)parameters;
+    return false;
+}
+
+static void of_two_forced_variants_the_one_that_applies_is_used(void **state)
+{
+    (void)state;
+    stage scene;
+    bool is_right;
+    set_up(&scene, 8, CLQ_VERIFY_OFF, NULL);
+    scene.variants[0].accepts = accepts_nothing;
+    clqi_text_append(&scene.context->forced_variants, "copy.planted");
+    assert_fails(copy_on(scene.context, &scene, &is_right), CLQ_UNSUPPORTED, "copy.planted does not take this shape");
+    clqi_text_append(&scene.context->forced_variants, ",copy.vector_per_item");
+    assert_copies(scene.context, &scene, "copy.vector_per_item");
+    clq_context_destroy(scene.context);
+}
+
 static void verification_catches_a_fault_on_large_inputs(void **state)
 {
     (void)state;
@@ -187,6 +207,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_self_check_rejects_and_falls_back),
         cmocka_unit_test(a_forced_or_last_variant_that_fails_is_an_error),
+        cmocka_unit_test(of_two_forced_variants_the_one_that_applies_is_used),
         cmocka_unit_test(verification_catches_a_fault_on_large_inputs),
         cmocka_unit_test(tuned_values_are_used_unless_they_fail),
         cmocka_unit_test(a_sibling_holds_its_warnings_for_its_parent),

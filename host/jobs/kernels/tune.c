@@ -18,6 +18,20 @@ static clq_status store(const clq_context *context, const char *path, clq_error 
     return status;
 }
 
+/* Another process may have stored values since the context read them. */
+static void reload(clq_context *context)
+{
+    clqi_tuning_load(context, &(clqi_notifier){0});
+}
+
+static clq_status store_winners(clq_context *context, const char *path, const clqi_search *searches, size_t count,
+                                clq_error *error)
+{
+    reload(context);
+    CLQI_TRY(clqi_tune_adopt(context, searches, count, error));
+    return store(context, path, error);
+}
+
 static void write_outcome(clqi_writer *text, const clqi_search *search)
 {
     if (search->failure.status != CLQ_OK) {
@@ -90,6 +104,7 @@ clq_status clq_tune(clq_context *context, const clq_tune_options *given, clq_ker
     CLQI_TRY(clqi_select_cases(&selection, options.case_filter, options.shape, request, error));
     if (!clqi_tuning_path(clq_context_device(context), &path))
         return CLQI_FAIL(error, CLQ_IO_ERROR, "there is no place for the tuned values; set CLQ_TUNING_DIR to a folder");
+    reload(context);
     /* Saving first shows a folder that cannot be written before the search rather than after. */
     if (options.reset)
         clqi_tune_forget(&selection);
@@ -101,7 +116,7 @@ clq_status clq_tune(clq_context *context, const clq_tune_options *given, clq_ker
     size_t count = 0;
     clq_status status = clqi_tune_run(&selection, options.seconds, &searches, &count, error);
     /* What was found before a failure or Ctrl-C is kept. */
-    const clq_status stored = store(context, path.chars, status == CLQ_OK ? error : NULL);
+    const clq_status stored = store_winners(context, path.chars, searches, count, status == CLQ_OK ? error : NULL);
     if (status == CLQ_OK)
         status = stored == CLQ_OK ? write_report(context, &options, path, searches, count, report, error) : stored;
     free(searches);

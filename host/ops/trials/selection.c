@@ -106,6 +106,16 @@ static clq_status check_filter(const clqi_selection *selection, clq_error *error
                      names.chars);
 }
 
+/* An operation that accepts nonsense for an option does not read it. */
+static clq_status check_is_read(const clqi_operation *operation, bool is_given, clqi_request nonsense,
+                                const char *option, clq_error *error)
+{
+    clqi_case ignored = {0};
+    if (is_given && operation->requested_case(&nonsense, &ignored, NULL) == CLQ_OK)
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s takes no %s", operation->name, option);
+    return CLQ_OK;
+}
+
 clq_status clqi_select_cases(clqi_selection *selection, const char *case_filter, const char *shape,
                              clqi_request request, clq_error *error)
 {
@@ -119,7 +129,11 @@ clq_status clqi_select_cases(clqi_selection *selection, const char *case_filter,
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "choose among the standard cases or describe one, not both");
     if (!selection->operation->requested_case)
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "%s has only its standard cases", selection->operation->name);
+    const clqi_operation *operation = selection->operation;
+    CLQI_TRY(check_is_read(operation, request.scheme, (clqi_request){.scheme = "?"}, "scheme", error));
+    CLQI_TRY(check_is_read(operation, request.scale_rule, (clqi_request){.scale_rule = "?"}, "scale rule", error));
+    CLQI_TRY(check_is_read(operation, request.dtype, (clqi_request){.dtype = CLQ_I32}, "dtype", error));
     if (shape)
         CLQI_TRY(parse_shape(shape, &request, error));
-    return selection->operation->requested_case(&request, &selection->own_case, error);
+    return operation->requested_case(&request, &selection->own_case, error);
 }

@@ -20,21 +20,14 @@ static void record(clqi_verdict *verdict, const clq_error *failure, const clqi_b
                        build->options.length ? build->options.chars + strspn(build->options.chars, " ") : "no options");
 }
 
-/* The cheapest standard case that the variant takes. */
+/* The first standard case that the variant takes, since operations list their most typical first. */
 static bool find_large_case(const session *run, const clqi_operation *operation, const clqi_variant *variant,
                             clqi_case *found)
 {
-    uint64_t least = UINT64_MAX;
-    clqi_case problem;
-    for (uint32_t i = 0; clqi_selected_case(run->selection, operation, i, &problem); i++) {
-        const clqi_cost cost = operation->cost(problem.parameters);
-        if (cost.bytes + cost.operations < least &&
-            clqi_variant_applies(run->selection->context, variant, problem.parameters)) {
-            least = cost.bytes + cost.operations;
-            *found = problem;
-        }
-    }
-    return least < UINT64_MAX;
+    for (uint32_t i = 0; clqi_selected_case(run->selection, operation, i, found); i++)
+        if (clqi_variant_applies(run->selection->context, variant, found->parameters))
+            return true;
+    return false;
 }
 
 static clq_status test_large_case(session *run, const clqi_operation *operation, const clqi_variant *variant,

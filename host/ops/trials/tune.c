@@ -36,18 +36,18 @@ typedef struct session {
     setting initial, best;
 } session;
 
-/* The cases for which dispatch takes this variant; or, if there are none, all that it accepts. */
+/* The cases for which dispatch takes this variant. */
 static size_t list_cases(const clqi_selection *selection, const clqi_operation *operation, const clqi_variant *variant,
                          uint32_t *indices)
 {
+    const clq_context *context = selection->context;
     size_t count = 0;
-    for (int round = 0; round < 2 && count == 0; round++) {
-        clqi_case problem;
-        for (uint32_t i = 0; count < MOST_CANDIDATE_CASES && clqi_selected_case(selection, operation, i, &problem); i++)
-            if (round == 0 ? clqi_first_choice(selection->context, operation, problem.parameters) == variant
-                           : clqi_variant_applies(selection->context, variant, problem.parameters))
-                indices[count++] = i;
-    }
+    clqi_case problem;
+    for (uint32_t i = 0; count < MOST_CANDIDATE_CASES && clqi_selected_case(selection, operation, i, &problem); i++)
+        if (clqi_variant_is_forced(context, variant)
+                ? clqi_variant_applies(context, variant, problem.parameters)
+                : clqi_first_choice(context, operation, problem.parameters) == variant)
+            indices[count++] = i;
     return count;
 }
 
@@ -56,7 +56,6 @@ static bool is_worth_tuning(const clqi_selection *selection, const clqi_operatio
 {
     uint32_t indices[MOST_CANDIDATE_CASES];
     return variant->tunables[0].name && clqi_is_selected(selection, variant) &&
-           (clqi_variant_suits(selection->context, variant) || clqi_variant_is_forced(selection->context, variant)) &&
            list_cases(selection, operation, variant, indices) > 0;
 }
 
@@ -171,7 +170,8 @@ static clq_status search_variant(session *run, clq_error *error)
     const bool is_better = speedup > least_gain && isfinite(speedup);
     search->speedup = is_better ? speedup : 1;
     memcpy(search->best, is_better ? &run->best : &run->initial, sizeof search->best);
-    return clqi_tuning_set(context, search->variant, is_better ? search->best : NULL, error);
+    search->is_decided = true;
+    return CLQ_OK;
 }
 
 /* Fills `searches` unless it is NULL, and counts them. */
@@ -213,6 +213,15 @@ clq_status clqi_tune_run(const clqi_selection *selection, double seconds, clqi_s
     }
     clqi_limits_release(&limits);
     return status == CLQ_OK ? clqi_report_progress(&selection->context->notifier, "", *count, *count, error) : status;
+}
+
+clq_status clqi_tune_adopt(clq_context *context, const clqi_search *searches, size_t count, clq_error *error)
+{
+    for (size_t i = 0; searches && i < count; i++)
+        if (searches[i].is_decided)
+            CLQI_TRY(clqi_tuning_set(context, searches[i].variant, searches[i].speedup > 1 ? searches[i].best : NULL,
+                                     error));
+    return CLQ_OK;
 }
 
 void clqi_tune_forget(const clqi_selection *selection)
