@@ -26,7 +26,8 @@ def run_python(code, **environment):
 def test_without_a_driver_it_says_what_to_install_and_still_works(tmp_path):
     code = """
         import sys
-        print(clquant.devices(), clquant.quantize(np.float32([127, -3.4]), "int8").codes.ravel(), "torch" in sys.modules)
+        codes = clquant.quantize(np.float32([127, -3.4]), "int8").codes
+        print(clquant.devices(), codes.ravel(), "torch" in sys.modules)
     """
     done = run_python(code, OCL_ICD_VENDORS=str(tmp_path))
     assert done.stdout == "[] [127  -3] False\n"
