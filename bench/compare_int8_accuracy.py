@@ -38,11 +38,13 @@ def timed_logits(model: nn.Module, pictures: torch.Tensor) -> tuple[torch.Tensor
 def resnet_rows(count: int) -> Iterator[tuple[str, ...]]:
     model, pictures = vision.resnet18().to(memory_format=torch.channels_last), vision.crops(count, seed=1)
     expected, rate = timed_logits(model, pictures)
-    yield "float", "", "", rate
+    sure = expected.softmax(1).amax(1) > 0.5
+    yield "float", "", f"{sure.sum()} crops", "", rate
     for method, each in converted(model, vision.crops(256, seed=0), 16):
         logits, rate = timed_logits(each, pictures)
         same, snr = vision.agreement(logits, expected)
-        yield method, f"{same:.1f}%", f"{snr:.1f} dB", rate
+        same_where_sure, _ = vision.agreement(logits[sure], expected[sure])
+        yield method, f"{same:.1f}%", f"{same_where_sure:.1f}%", f"{snr:.1f} dB", rate
 
 
 def main() -> None:
@@ -55,7 +57,7 @@ def main() -> None:
     if arguments.only != "fashion-mnist":
         print_table(
             f"ResNet-18, calibrated on 256 crops and compared on {arguments.pictures} others",
-            ["method", "same top class", "logit SNR", "pictures/s"],
+            ["method", "same top class", "where float is over 50% sure", "logit SNR", "pictures/s"],
             resnet_rows(arguments.pictures),
         )
 

@@ -16,6 +16,7 @@ endfunction()
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/printed)
 add_custom_target(manual ALL)
+add_dependencies(product manual)
 install_printed(clquant.1 ${CMAKE_INSTALL_MANDIR}/man1 --manual)
 install_printed(clquant ${CMAKE_INSTALL_DATADIR}/bash-completion/completions --completion bash)
 install_printed(clquant.fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d --completion fish)

@@ -7,8 +7,8 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # The checks build the same sources several times, each in a folder "build" of its own copy.
-export CMAKE_C_COMPILER_LAUNCHER=ccache CCACHE_DIR=$CACHE/ccache CCACHE_MAXSIZE=200M CCACHE_BASEDIR=/ CCACHE_NOHASHDIR=1
-export SKBUILD_BUILD_DIR=build CMAKE_GENERATOR=Ninja
+export CC=${CC:-cc} CMAKE_C_COMPILER_LAUNCHER=ccache CMAKE_GENERATOR=Ninja SKBUILD_BUILD_DIR=build
+export CCACHE_DIR=$work/ccache CCACHE_BASEDIR=${work%/*} CCACHE_NOHASHDIR=1
 
 copy_sources() {
     mkdir "$1"

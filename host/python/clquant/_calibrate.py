@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
@@ -121,6 +122,7 @@ class Calibrator:
     def __init__(
         self, *, bins: int | None = None, ignore_beyond: float | None = None, device: DeviceLike = "auto"
     ) -> None:
+        _native.refuse_zeros(bins=bins, ignore_beyond=ignore_beyond)
         options = _native.options("clq_calibrator_options", bins=bins, ignore_beyond=ignore_beyond)
         self._open(device, lib.clq_calibrator_create, options)
 
@@ -167,6 +169,7 @@ class Calibrator:
 
         `methods` maps patterns of names to other methods; the first that matches counts.
         """
+        _native.refuse_zeros(bits=bits, percentile=percentile)
         rules = [(ffi.new("char[]", _name(name)), _native.parse("method", m)) for name, m in (methods or {}).items()]
         options = _native.options(
             "clq_calibrate_options",
@@ -174,7 +177,7 @@ class Calibrator:
             bits=bits,
             asymmetric=asymmetric,
             percentile=percentile,
-            max_clipped=max_clipped,
+            max_clipped=sys.float_info.min if max_clipped == 0 else max_clipped,
             classic=classic,
             rules=ffi.new("clq_method_rule[]", rules),
             rule_count=len(rules),

@@ -144,6 +144,7 @@ def quantize_checkpoint(  # type: ignore[misc]
     `output`/SCHEME for each. `activations` is "none", "dynamic", or a calibration table or its path, for static scales.
     `progress(item, done, total)` counts bytes, and an exception from it ends the job.
     """
+    _native.refuse_zeros(group_size=group_size)
     if isinstance(scheme, str) and "," in scheme:
         raise _native.invalid(f"give several schemes as a list: {scheme.split(',')}")
     with _activation_fields(activations) as activation_fields:

@@ -102,6 +102,13 @@ def choose(what: str, name: str, choices: dict[str, int]) -> int:
     return choices[name]
 
 
+def refuse_zeros(**values: float | None) -> None:
+    """To the library a zero asks for the default. Here None does, so a zero must not pass for it."""
+    for name, value in values.items():
+        if value == 0:
+            raise invalid(f"{name} cannot be 0")
+
+
 def options(struct: str, **fields: Any) -> Any:
     """Makes an options struct that keeps its strings alive. A field that is None has its default."""
     values = {

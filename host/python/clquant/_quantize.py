@@ -111,6 +111,7 @@ def quantize(
     for each index of `axis`; they use `scales` and `zero_points` if those are given. For MX schemes, `axis` is the one
     that blocks run along.
     """
+    _native.refuse_zeros(group_size=group_size, global_scale=global_scale)
     if zero_points is not None and scales is None:
         raise _native.invalid("zero_points need scales")
     source = View(_arrays.dense(_arrays.on_host(x)))

@@ -24,6 +24,7 @@ def test_known_ranges():
     assert (row.scale, row.zero_point, row.min, row.max, row.count) == (np.float32(4 / 255), 64, -1, 3, 20001)
     assert calibrator.compute(bits=4)["ramp"].scale == np.float32(3 / 7)
     assert calibrator.compute("percentile", percentile=75)["ramp"].high == pytest.approx(2, abs=0.002)
+    assert calibrator.compute("kl", max_clipped=0)["stray"].high == 1000
     with pytest.warns(clquant.QuantizationWarning, match="stray") as caught:
         table = calibrator.compute(methods={"str*": "entropy"})
     assert caught[0].filename == __file__

@@ -112,6 +112,7 @@ def test_torch_input_is_not_copied():
         (lambda: clquant.quantize(X, "int8", scales=np.ones(5)), r"scales must be float32 of shape \(6, 1\)"),
         (lambda: clquant.quantize(X, "uint8", scales=np.ones(6)), "zero_points must be int32"),
         (lambda: dataclasses.replace(clquant.quantize(X, "int8"), codes=np.int8([1])).dequantize(), "codes must be"),
+        (lambda: clquant.Calibrator().compute(bits=0), "bits cannot be 0"),
         (lambda: clquant.Context(verify="some"), "off, sample, all"),
         (lambda: clquant.conv_integer(X, X), "uint8 or int8"),
         (lambda: clquant.conv(np.ones((1, 1, 4)), np.ones((1, 1, 3)), kernel_shape=[2]), "kernel_shape"),
