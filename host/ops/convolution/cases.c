@@ -28,8 +28,8 @@ static const recipe hard_gemms[] = {
     {"extremes", GEMM(7, 19, 64), CLQ_U8, CLQ_I8, CLQ_I32, CLQI_CONV_EXTREME, 0},
     {"whole-panel", GEMM(10, 70, 68), CLQ_U8, CLQ_I8, CLQ_U8, CLQI_CONV_ROUNDING, 0},
     {"unscaled-panel", GEMM(7, 64, 4), CLQ_U8, CLQ_I8, CLQ_I32, CLQI_CONV_SYMMETRIC, 0},
-    {"two-tiles-down", GEMM(134, 5, 7), CLQ_I8, CLQ_U8, CLQ_I32, CLQI_CONV_ASYMMETRIC, RELU},
-    {"two-tiles-across", GEMM(6, 131, 16), CLQ_I8, CLQ_I8, CLQ_F32, CLQI_CONV_ROUNDING, 0},
+    {"two-tiles-down", GEMM(134, 5, 135), CLQ_I8, CLQ_U8, CLQ_I32, CLQI_CONV_ASYMMETRIC, RELU},
+    {"two-tiles-across", GEMM(6, 131, 144), CLQ_I8, CLQ_I8, CLQ_F32, CLQI_CONV_ROUNDING, 0},
     {"one-row", GEMM(1, 9, 531), CLQ_U8, CLQ_U8, CLQ_I8, CLQI_CONV_ASYMMETRIC, 0},
     {"transposed", GEMM(18, 3, 6), CLQ_I8, CLQ_U8, CLQ_F32, CLQI_CONV_EXTREME, PLANAR_INPUT | RELU},
 };

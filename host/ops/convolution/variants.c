@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "base/stack.h"
 #include "ops/convolution/packing.h"
 #include "ops/convolution/problem.h"
 
@@ -11,24 +12,30 @@ enum {
     LEAST_TASK_COLUMNS = 256, /* fewer do not pay for gathering the patches */
     TASKS_PER_CORE = 32,
     DEPTHWISE_TASKS_PER_CORE = 8,
+    CPU_STACK_BYTES = 1 << 20, /* a block of patches lives there */
     FEW_ROWS = 4,
     GPU_TILE_LOCAL_BYTES = 32 << 10,
     PER_ITEM_GROUP = 64,
 };
 
+static bool has_stack(void)
+{
+    return clqi_default_stack_bytes() >= CPU_STACK_BYTES;
+}
+
 static bool has_vnni(const clqi_traits *device)
 {
-    return device->avx512_vnni;
+    return device->avx512_vnni && has_stack();
 }
 
 static bool has_avx512(const clqi_traits *device)
 {
-    return device->avx512;
+    return device->avx512 && has_stack();
 }
 
 static bool has_avx2(const clqi_traits *device)
 {
-    return device->avx2;
+    return device->avx2 && has_stack();
 }
 
 static bool fits_tiles(const clqi_traits *device)

@@ -7,6 +7,7 @@
 #include "dispatch/build.h"
 #include "ops/convolution/integer.h"
 #include "ops/convolution/layers.h"
+#include "support/command.h"
 
 static uint64_t peak_bytes(void)
 {
@@ -108,11 +109,20 @@ static void nothing_beside_the_input_is_read(void **state)
     munmap(pages, 3 * page_bytes);
 }
 
+static void a_small_stack_gets_another_variant(void **state)
+{
+    (void)state;
+    const command_result result = run_shell("ulimit -s 512; $CLQUANT selftest gemm --quick --variant gemm.avx2");
+    assert_true(result.status < 128);
+    assert_contains(result.out, "skipped");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scratch_memory_does_not_grow_with_the_image),
         cmocka_unit_test(nothing_beside_the_input_is_read),
+        cmocka_unit_test(a_small_stack_gets_another_variant),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,18 @@
+#ifndef CLQI_BASE_STACK_H
+#define CLQI_BASE_STACK_H
+
+#include <pthread.h>
+
+/* The stack that a new thread gets unless it asks for another, as PoCL's workers do not; 0 if that is unknown. */
+static inline size_t clqi_default_stack_bytes(void)
+{
+    pthread_attr_t attributes;
+    size_t bytes = 0;
+    if (pthread_attr_init(&attributes) != 0)
+        return 0;
+    pthread_attr_getstacksize(&attributes, &bytes);
+    pthread_attr_destroy(&attributes);
+    return bytes;
+}
+
+#endif
