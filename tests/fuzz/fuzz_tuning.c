@@ -32,7 +32,7 @@ static bool is_offered(const clqi_tunable *tunable, uint32_t value)
 bool fuzz_one(const char *text, size_t bytes)
 {
     write_file(path.chars, text, bytes);
-    clqi_tuning_load(fuzz_context());
+    clqi_tuning_load(fuzz_context(), &(clqi_notifier){0});
     for (size_t i = 0; i < clqi_copy_operation.variant_count; i++) {
         const clqi_variant *variant = &clqi_copy_operation.variants[i];
         uint32_t values[CLQI_MAX_TUNABLES];
