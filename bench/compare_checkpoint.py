@@ -54,7 +54,8 @@ def write_shard(path: Path, shapes: Shapes, is_sparse: bool) -> None:
 def write_model(folder: Path, shapes: Shapes, shard_count: int, is_sparse: bool) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    names, weight_map = list(shapes), {}
+    names = list(shapes)
+    weight_map: dict[str, str] = {}
     for index in range(shard_count):
         shard = f"model-{index + 1:05}-of-{shard_count:05}.safetensors"
         own = names[len(names) * index // shard_count : len(names) * (index + 1) // shard_count]

@@ -197,11 +197,11 @@ clq_status clqi_tune_run(const clqi_selection *selection, double seconds, clqi_s
                          clq_error *error)
 {
     const double end = clqi_now() + seconds;
-    *count = list_searches(selection, NULL);
-    *searches = calloc(*count + 1, sizeof **searches);
+    *count = 0;
+    *searches = calloc(list_searches(selection, NULL) + 1, sizeof **searches);
     if (!*searches)
         return CLQI_OUT_OF_MEMORY(error);
-    list_searches(selection, *searches);
+    *count = list_searches(selection, *searches);
     clqi_limits limits = {0};
     clq_status status = CLQ_OK;
     for (size_t i = 0; i < *count && status == CLQ_OK && clqi_now() < end; i++) {

@@ -214,7 +214,7 @@ static void never_replaces_what_it_should_not(void **state)
     (void)state;
     write_llama("model", 32);
     shell("cp -r model copy && ln -s model link && mkdir empty documents && touch documents/thesis.txt");
-    static const char *const outputs[] = {"model", "model/", "link", ".", "model/" SECOND_SHARD, "documents"};
+    static const char *const outputs[] = {"model", "model/", "link", ".", ("model/" SECOND_SHARD), "documents"};
     for (size_t i = 0; i < CLQI_COUNT(outputs); i++)
         assert_int_not_equal(run_clquant(QUANTIZE "model --force -o %s", outputs[i]).status, 0);
     assert_same_folder("model", "copy");
@@ -233,7 +233,8 @@ static void a_report_never_replaces_a_models_file(void **state)
     (void)state;
     write_llama("model", 32);
     shell("echo terms > model/LICENSE && cp -r model copy && ln -s model/LICENSE link.json");
-    static const char *const reports[] = {"model/" SECOND_SHARD, "model/LICENSE", "out/config.json", "out", "o/r.json"};
+    static const char *const reports[] = {("model/" SECOND_SHARD), "model/LICENSE", "out/config.json", "out",
+                                          "o/r.json"};
     for (size_t i = 0; i < CLQI_COUNT(reports); i++) {
         assert_exits(1, reports[i], QUANTIZE "model -o out --force --report %s", reports[i]);
         assert_false(path_exists("out"));
