@@ -41,6 +41,9 @@ typedef struct clqi_side_files {
     clqi_text left_behind; /* weights that are not known to be the model in another form */
 } clqi_side_files;
 
+/* Weights that loaders ask for beside the model's own, such as an adapter. They are copied as they are. */
+bool clqi_is_companion_weights(const char *name);
+
 clq_status clqi_side_files_list(const clqi_model_folder *folder, clqi_side_files *files, clq_error *error);
 
 /* `subfolder` of the output may be NULL. */

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "io/model_folder.h"
 #include "io/output.h"
 #include "io/path.h"
 #include "io/tensor_file.h"
@@ -95,6 +96,8 @@ static clq_status is_one_output(const char *folder, const char *suffix, bool *is
     bool all_fit = true;
     for (size_t i = 0; i < listing.count && all_fit && status == CLQ_OK; i++) {
         const char *name = listing.names[i];
+        if (is_model && clqi_is_companion_weights(name))
+            continue;
         has_one |= clqi_path_has_suffix(name, suffix);
         if (!is_model)
             all_fit = clqi_path_has_suffix(name, strrchr(suffix, '.'));

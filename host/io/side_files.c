@@ -20,10 +20,14 @@ static bool matches(const char *name, const char *const *globs)
     return *globs != NULL;
 }
 
+bool clqi_is_companion_weights(const char *name)
+{
+    return matches(name, ANY_OF("adapter_model.*", "spk_dict.pt"));
+}
+
 static bool holds_weights(const char *name)
 {
-    /* Loaders ask for these beside the model's own weights. */
-    if (matches(name, ANY_OF("adapter_model.*", "spk_dict.pt")))
+    if (clqi_is_companion_weights(name))
         return false;
     return matches(name, ANY_OF("*.safetensors", "*.bin", "*.pt", "*.pth", "*.ckpt", "*.ckpt.*", "*.h5", "*.msgpack",
                                 "*.ot", "*.gguf", "*.ggml", "*.onnx", "*.onnx[._]data", "*.tflite", "*.pb", "*.nemo",

@@ -62,6 +62,9 @@ static void a_model_is_replaced_only_if_clquant_wrote_it(void **state)
     static const char own[] = "{\"__metadata__\":{\"clquant.version\":\"0.1.0\"}}";
     write_raw_safetensors("models/own/a.safetensors", own, NULL, 0);
     write_text("models/own/config.json", "{}");
+    write_raw_safetensors("models/own/adapter_model.safetensors", "{}", NULL, 0);
+    write_raw_safetensors("lora/adapter_model.safetensors", "{}", NULL, 0);
+    assert_fails(save_folder("lora", &model, "x"), CLQ_OUTPUT_EXISTS, "even --force");
     assert_ok(clqi_output_check("models", true, &model, &test_error));
     write_raw_safetensors("models/mixed/a.safetensors", own, NULL, 0);
     write_raw_safetensors("models/mixed/original.safetensors", "{}", NULL, 0);
