@@ -7,6 +7,15 @@ UV_VERSION=0.13.15
 BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd
     libclblast-dev libcmocka-dev libjansson-dev libpcre2-dev)
 
+# Runs a command while holding a lock file, so that several ./dev commands can run side by side.
+one_at_a_time() {
+    mkdir -p "$(dirname "$1")"
+    {
+        flock 9
+        "${@:2}" 9>&-
+    } 9>"$1"
+}
+
 # Installs the Debian packages that are missing. Elsewhere it can only name them, once.
 need_packages() {
     local missing=() package as_root=()
@@ -24,9 +33,9 @@ need_packages() {
         as_root=(sudo)
     fi
     echo "dev: installing ${missing[*]}" >&2
-    "${as_root[@]}" apt-get update -qq >&2
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+    local apt=(one_at_a_time "$CACHE/apt.lock" "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    "${apt[@]}" update >&2
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2
 }
 
 need_uv() {
@@ -41,7 +50,7 @@ need_environment() {
     local requirements=$ROOT/.ci/requirements/$1.txt environment=$CACHE/$1
     cmp -s "$requirements" "$environment/requirements.txt" && [[ -x $environment/bin/python ]] && return
     echo "dev: preparing the Python environment $environment" >&2
-    need_uv
+    one_at_a_time "$CACHE/uv.lock" need_uv
     local uv=(env UV_SYSTEM_CERTS=1 UV_HTTP_TIMEOUT=300 "UV_CACHE_DIR=$CACHE/downloads" "$CACHE/uv-$UV_VERSION/bin/uv" -q)
     [[ -x $environment/bin/python ]] || "${uv[@]}" venv --clear --python "$CACHE/uv-$UV_VERSION/bin/python" "$environment"
     "${uv[@]}" pip install --python "$environment/bin/python" -r "$requirements"

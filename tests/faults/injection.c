@@ -1,6 +1,7 @@
 #include "faults/injection.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
@@ -257,13 +258,12 @@ CLQI_OPENCL_FUNCTIONS(DEFINE_STAND_IN)
 
 #define STAND_IN_ROW(name) {"cl" #name, for_##name},
 
-WRAP(dlsym, void *, (void *library, const char *name))
+static void *stand_in_for(void *real, const char *name)
 {
     static const struct {
         const char *name;
         opencl_function function;
     } stand_ins[] = {CLQI_OPENCL_FUNCTIONS(STAND_IN_ROW)};
-    void *real = __real_dlsym(library, name);
     for (size_t i = 0; real && i < FUNCTION_COUNT; i++) {
         if (strcmp(name, stand_ins[i].name) == 0) {
             real_functions[i] = (opencl_function)(word)real;
@@ -271,6 +271,14 @@ WRAP(dlsym, void *, (void *library, const char *name))
         }
     }
     return real;
+}
+
+/* A sanitizer looks up its own symbols through this, before instrumented code can run. */
+void *__wrap_dlsym(void *library, const char *name) __attribute__((no_sanitize("address", "undefined")));
+WRAP(dlsym, void *, (void *library, const char *name))
+{
+    void *real = __real_dlsym(library, name);
+    return library == RTLD_NEXT || library == RTLD_DEFAULT ? real : stand_in_for(real, name);
 }
 
 void injection_start(void)
