@@ -23,25 +23,25 @@ static clqi_scale search_mx(const clqi_quantization *problem, const void *values
     return gain > 0 ? next : floor;
 }
 
-/* The power of two that brings the largest magnitude to between 2^11 and 2^12, so that a squared error is below 2^24.
+/* The power of two that brings the largest magnitude to between 2^10 and 2^11, so that a squared error is below 2^22.
  * In the top binade, where dequantization can saturate, it is 0: every error is then 0, and the plain scale stays. */
 static float error_unit(uint32_t largest)
 {
     const int32_t exponent = (int32_t)(largest >> 23) - 127;
-    return exponent == 127 ? 0 : ldexpf(1, 11 - exponent < 127 ? 11 - exponent : 127);
+    return exponent == 127 ? 0 : ldexpf(1, 10 - exponent < 127 ? 10 - exponent : 127);
 }
 
-static float nearest_element(const clqi_element *element, int32_t zero_point, float level)
+static float nearest_element(const clqi_element *element, int32_t zero_point, double level)
 {
     if (!element->is_integer)
-        return clqi_minifloat_decode(element, clqi_minifloat_encode(element, level));
-    const float low = (float)(element->low - zero_point);
-    const float high = (float)(element->high - zero_point);
-    return rintf(level < low ? low : level > high ? high : level);
+        return clqi_minifloat_decode(element, clqi_minifloat_encode(element, (float)level));
+    const double low = element->low - zero_point;
+    const double high = element->high - zero_point;
+    return (float)rint(level < low ? low : level > high ? high : level);
 }
 
 /* It multiplies by a reciprocal whatever the arithmetic: that can only move a value at a tie, whose error is the same.
- */
+ * Products of two floats are exact as doubles. */
 static uint64_t squared_error(const clqi_quantization *problem, const void *values, const clqi_group *group,
                               const clqi_scale *scale, float unit)
 {
@@ -50,8 +50,9 @@ static uint64_t squared_error(const clqi_quantization *problem, const void *valu
     uint64_t sum = 0;
     for (uint64_t member = 0; member < group->count; member++) {
         const float value = clqi_load_float(values, problem->dtype, clqi_member_index(group, member)) * unit;
-        const float error = value - nearest_element(problem->element, scale->zero_point, value * inverse) * step;
-        sum += (uint64_t)(error * error);
+        const float element = nearest_element(problem->element, scale->zero_point, (double)value * inverse);
+        const double error = fmaf(-element, step, value);
+        sum += (uint64_t)rint(error * error);
     }
     return sum;
 }
@@ -82,8 +83,11 @@ clqi_scale clqi_search_scale(const clqi_quantization *problem, const void *value
 
     /* A candidate must win by more than rounding can explain, so its true error is never above the plain scale's. */
     const float unit = error_unit(clqi_largest_magnitude(range));
-    const uint64_t plain_error = squared_error(problem, values, group, &plain, unit);
-    const uint64_t margin = 8 * group->count + (plain_error >> 20);
+    const uint64_t measured = squared_error(problem, values, group, &plain, unit);
+    /* Only a scale held at the end of its range passes the cap, which lets kernels saturate their sums. */
+    const uint64_t cap = (group->count > 256 ? group->count : 256) << 15;
+    const uint64_t plain_error = measured < cap ? measured : cap;
+    const uint64_t margin = 4 * group->count + (plain_error >> 20);
     uint64_t least_error = plain_error > margin ? plain_error - margin : 0;
     clqi_scale best = plain;
     clqi_scale candidate;

@@ -43,6 +43,17 @@ INLINE lane_uint greatest(lane_uint a, lane_uint b)
     return GREATER(a, b);
 }
 
+/* One rounding. PoCL's fma() works on part of a vector at a time, so on x86 the compiler is asked instead. */
+INLINE lane_float fused_multiply_add(lane_float a, lane_float b, lane_float c)
+{
+#if LANES == 16 && defined(__FMA__)
+#pragma OPENCL FP_CONTRACT ON
+    return a * b + c;
+#else
+    return fma(a, b, c);
+#endif
+}
+
 INLINE lane_uint magnitude_bits(lane_float x)
 {
     return as_lane_uint(x) & F32_MAGNITUDE;

@@ -110,10 +110,12 @@ INLINE keys fold_quarters(keys a, keys b)
 }
 
 /* Within each 128 bits. */
+#define EVEN_WORDS 0, 2, 16, 18, 4, 6, 20, 22, 8, 10, 24, 26, 12, 14, 28, 30
+#define ODD_WORDS 1, 3, 17, 19, 5, 7, 21, 23, 9, 11, 25, 27, 13, 15, 29, 31
+
 INLINE keys fold_words(keys a, keys b)
 {
-    return FOLD(a, b, LIST(0, 2, 16, 18, 4, 6, 20, 22, 8, 10, 24, 26, 12, 14, 28, 30),
-                LIST(1, 3, 17, 19, 5, 7, 21, 23, 9, 11, 25, 27, 13, 15, 29, 31));
+    return FOLD(a, b, EVEN_WORDS, ODD_WORDS);
 }
 
 /* The f32 bits of the greatest key in each 32 bits. Keys are not negative. */

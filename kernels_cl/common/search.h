@@ -1,5 +1,6 @@
 /* The `search` rule: for each of SEARCH_TERMS, take search_candidate() and sum search_term() over the group's values,
  * each as search_prepare() leaves it; then call search_end(). The sums fit 32 bits for groups of up to 256 values.
+ * Such a group can instead search_add() its values to one tally, which is faster, and take its search_total().
  * Defined by: reference/scale_search.c.
  * Options:    SEARCH; CODES_BELOW and CODES_ABOVE for NVFP4; SHRINK_CANDIDATES and SHRINK_DENOMINATOR for integers. */
 #include "common/scales.h"
@@ -14,7 +15,7 @@
 typedef struct search_value {
     lane_float value;
 #if IS_INTEGER
-    lane_uint top_level; /* on its side of zero, as f32 bits */
+    lane_uint top_level; /* on its side of zero, as the bits of its sum with INTEGER_ROUNDER */
 #endif
 } search_value;
 
@@ -50,10 +51,18 @@ INLINE search_value search_prepare(lane_float x, group_scale plain, value_range 
     return (search_value){(b - a) * ((value - a) + (value - b))};
 }
 
-INLINE lane_uint search_term(search_value gain, search_scale unit)
+typedef lane_uint search_tally;
+#define EMPTY_TALLY 0U
+
+INLINE search_tally search_add(search_tally tally, search_value gain, search_scale unit)
 {
     const lane_float counted = gain.value * unit.inverse;
-    return as_lane_uint(CONVERT(GREATER(counted, 0.0f), lane_int));
+    return tally + as_lane_uint(CONVERT(GREATER(counted, 0.0f), lane_int));
+}
+
+INLINE lane_uint search_total(search_tally tally)
+{
+    return tally;
 }
 
 INLINE group_scale search_end(group_scale plain, value_range range, const SEARCH_SUM *sums, SEARCH_SUM count,
@@ -89,7 +98,7 @@ INLINE lane_uint candidate_bits(group_scale plain, lane_int term, const quantiza
 INLINE lane_float error_unit(value_range range)
 {
     const lane_uint field = largest_of(range) >> 23;
-    return as_lane_float(field >= 254U ? 0U : least(265U - field, 254U) << 23);
+    return as_lane_float(field >= 254U ? 0U : least(264U - field, 254U) << 23);
 }
 
 INLINE search_scale search_candidate(group_scale plain, value_range range, int term,
@@ -106,30 +115,41 @@ INLINE search_value search_prepare(lane_float x, group_scale plain, value_range 
     search_value prepared = {exact_multiply(magnitude_of(x), error_unit(range))};
 #if IS_INTEGER
     const lane_int top = as_lane_int(x) < 0 ? plain.zero_point - ELEMENT_LOW : ELEMENT_HIGH - plain.zero_point;
-    prepared.top_level = as_lane_uint(CONVERT(top, lane_float));
+    prepared.top_level = as_lane_uint(top) + as_uint(INTEGER_ROUNDER);
 #endif
     return prepared;
 }
 
+/* A tally is 2^23 plus a sum, so adding to it rounds to an integer. No square is a tie, so order cannot matter. */
+typedef lane_float search_tally;
+#define EMPTY_TALLY 0x1p23f
+
 /* Plain operators will do: in these units, anything subnormal adds nothing. */
-INLINE lane_uint search_term(search_value x, search_scale candidate)
+INLINE search_tally search_add(search_tally tally, search_value x, search_scale candidate)
 {
-    const lane_float level = x.value * candidate.inverse;
 #if IS_INTEGER
-    const lane_float element =
-        (as_lane_float(least(as_lane_uint(level), x.top_level)) + INTEGER_ROUNDER) - INTEGER_ROUNDER;
+    const lane_uint level = as_lane_uint(fused_multiply_add(x.value, candidate.inverse, INTEGER_ROUNDER));
+    const lane_float element = as_lane_float(least(level, x.top_level)) - INTEGER_ROUNDER;
 #else
-    const lane_float element = round_to_element(level);
+    const lane_float element = round_to_element(x.value * candidate.inverse);
 #endif
-    const lane_float error = x.value - element * candidate.step;
-    return as_lane_uint(CONVERT(error * error, lane_int));
+    const lane_float error = fused_multiply_add(-element, candidate.step, x.value);
+    return fused_multiply_add(error, error, tally);
+}
+
+/* Exact under 2^23, and at least that otherwise, which never wins in a group of up to 256 values. */
+INLINE lane_uint search_total(search_tally tally)
+{
+    return as_lane_uint(tally) - as_uint(EMPTY_TALLY);
 }
 
 INLINE group_scale search_end(group_scale plain, value_range range, const SEARCH_SUM *sums, SEARCH_SUM count,
                               const quantization_arguments *problem)
 {
-    const SEARCH_SUM margin = 8 * count + (sums[PLAIN_TERM] >> 20);
-    SEARCH_SUM least_error = GREATER(sums[PLAIN_TERM], margin) - margin;
+    const SEARCH_SUM cap = GREATER(count, (SEARCH_SUM)256) << 15;
+    const SEARCH_SUM plain_error = LESSER(sums[PLAIN_TERM], cap);
+    const SEARCH_SUM margin = 4 * count + (plain_error >> 20);
+    SEARCH_SUM least_error = GREATER(plain_error, margin) - margin;
     lane_int best = PLAIN_TERM;
 #pragma unroll
     for (int term = 0; term < SEARCH_TERMS; term++) {
@@ -140,4 +160,10 @@ INLINE group_scale search_end(group_scale plain, value_range range, const SEARCH
 }
 
 #endif
+
+INLINE lane_uint search_term(search_value x, search_scale candidate)
+{
+    return search_total(search_add(EMPTY_TALLY, x, candidate));
+}
+
 #endif

@@ -54,35 +54,37 @@ INLINE uint16 batch_maxima(batch work, side wanted)
 
 #if SEARCH
 
-/* Four perfect shuffles transpose 16 x 16. */
-INLINE void transpose(float16 *rows)
+#define VALUES_PER_WORD (4 / (uint)sizeof(stored_float))
+
+/* Lane g of words[i] is word i of group g, from value `at`. The loads spare slow shuffles across 128 bits. */
+INLINE void load_transposed(batch work, uint at, uint16 *words)
 {
 #pragma unroll
-    for (int round = 0; round < 4; round++) {
-        float16 mixed[16];
+    for (uint i = 0; i < 4; i++)
+        words[i] = (uint16)(LOAD(uint4, group_values(work, i) + at), LOAD(uint4, group_values(work, i + 4) + at),
+                            LOAD(uint4, group_values(work, i + 8) + at), LOAD(uint4, group_values(work, i + 12) + at));
 #pragma unroll
-        for (int i = 0; i < 8; i++) {
-            mixed[i] = (float16)(rows[2 * i].even, rows[2 * i + 1].even);
-            mixed[i + 8] = (float16)(rows[2 * i].odd, rows[2 * i + 1].odd);
-        }
-#pragma unroll
-        for (int i = 0; i < 16; i++)
-            rows[i] = mixed[i];
+    for (int round = 0; round < 2; round++) {
+        const uint16 a = words[0], b = words[1], c = words[2], d = words[3];
+        words[0] = __builtin_shufflevector(a, b, EVEN_WORDS);
+        words[1] = __builtin_shufflevector(c, d, EVEN_WORDS);
+        words[2] = __builtin_shufflevector(a, b, ODD_WORDS);
+        words[3] = __builtin_shufflevector(c, d, ODD_WORDS);
     }
 }
 
 INLINE group_scale search_batch(batch work, group_scale plain, value_range range, const quantization_arguments *problem)
 {
     search_value values[LONGEST_GROUP];
-    for (uint first = 0; first < work.length; first += 16) {
-        float16 square[16];
+    for (uint at = 0; at < work.length; at += 4 * VALUES_PER_WORD) {
+        uint16 words[4];
+        load_transposed(work, at, words);
 #pragma unroll
-        for (uint group = 0; group < 16; group++)
-            square[group] = load_floats(group_values(work, group) + first);
-        transpose(square);
-#pragma unroll 2
-        for (uint i = 0; i < 16; i++)
-            values[first + i] = search_prepare(square[i], plain, range);
+        for (uint i = 0; i < 4 * VALUES_PER_WORD; i++) {
+            const uint16 word = words[i / VALUES_PER_WORD];
+            const uint16 stored = VALUES_PER_WORD == 1 ? word : i % 2 ? word >> 16 : word & 0xFFFFU;
+            values[at + i] = search_prepare(widen(stored, FLOAT_TYPE), plain, range);
+        }
     }
     return search_lanes(values, work.length, plain, range, problem);
 }

@@ -48,8 +48,12 @@ INLINE void store_scales(group_scale scale, __global void *scales, __global int 
 
 #if SEARCH
 
-/* Candidates that share each load: a divisor of SEARCH_TERMS. */
+/* Candidates that share each load: a divisor of SEARCH_TERMS whose state fits the registers. */
+#ifdef __AVX512F__
 #define TERMS_AT_ONCE (SEARCH_TERMS % 4 == 0 ? 4 : SEARCH_TERMS % 3 == 0 ? 3 : SEARCH_TERMS % 2 == 0 ? 2 : 1)
+#else
+#define TERMS_AT_ONCE (SEARCH_TERMS % 2 == 0 ? 2 : 1)
+#endif
 
 /* Searches 16 groups at once. values[i] holds value number i of each. */
 INLINE group_scale search_lanes(const search_value *values, uint count, group_scale plain, value_range range,
@@ -61,15 +65,18 @@ INLINE group_scale search_lanes(const search_value *values, uint count, group_sc
         candidates[term] = search_candidate(plain, range, term, problem);
 #pragma nounroll
     for (int first = 0; first < SEARCH_TERMS; first += TERMS_AT_ONCE) {
-        uint16 some[TERMS_AT_ONCE] = {0};
+        search_tally some[TERMS_AT_ONCE];
+#pragma unroll
+        for (int term = 0; term < TERMS_AT_ONCE; term++)
+            some[term] = EMPTY_TALLY;
 #pragma unroll 2
         for (uint i = 0; i < count; i++)
 #pragma unroll
             for (int term = 0; term < TERMS_AT_ONCE; term++)
-                some[term] += search_term(values[i], candidates[first + term]);
+                some[term] = search_add(some[term], values[i], candidates[first + term]);
 #pragma unroll
         for (int term = 0; term < TERMS_AT_ONCE; term++)
-            sums[first + term] = some[term];
+            sums[first + term] = search_total(some[term]);
     }
     return search_end(plain, range, sums, count, problem);
 }
