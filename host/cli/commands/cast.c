@@ -198,7 +198,7 @@ static clq_status run(cli_call *call, clq_error *error)
 
 const cli_command cli_cast_command = {
     .name = "cast",
-    .summary = "quantize the tensors of a file, or check another kernel's results",
+    .summary = "Quantize the tensors of a file, or check another kernel's results",
     .usage = "FILE -o OUT.safetensors --scheme NAME [OPTION...]",
     .description = "Reads a safetensors, .npy or headerless file, and writes NAME.codes and NAME.scales for each float "
                    "tensor, with NAME.zero_points or NAME.global_scale where the scheme has them. Other tensors are "

@@ -141,7 +141,7 @@ static clq_status run(cli_call *call, clq_error *error)
 
 const cli_command cli_compare_command = {
     .name = "compare",
-    .summary = "measure how two checkpoints or tensor files differ",
+    .summary = "Measure how two checkpoints or tensor files differ",
     .usage = "A B [OPTION...]",
     .description = "Each side is a checkpoint, a safetensors, .npy or headerless file, or a file from 'clquant cast'. "
                    "Quantized tensors are dequantized. For each tensor that differs, worst first, it prints the "

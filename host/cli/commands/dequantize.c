@@ -66,7 +66,7 @@ static clq_status run(cli_call *call, clq_error *error)
 
 const cli_command cli_dequantize_command = {
     .name = "dequantize",
-    .summary = "turn a quantized checkpoint or a cast file back into floats",
+    .summary = "Turn a quantized checkpoint or a cast file back into floats",
     .usage = "IN -o OUT [OPTION...]",
     .description = "A checkpoint (a folder, or a name in the Hugging Face cache) becomes one that plain transformers "
                    "loads. A file from 'clquant cast' gets its tensors back under their own names.",
