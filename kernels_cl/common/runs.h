@@ -4,6 +4,7 @@
 
 typedef short short32 __attribute__((ext_vector_type(32)));
 typedef ushort ushort32 __attribute__((ext_vector_type(32)));
+typedef char char32 __attribute__((ext_vector_type(32)));
 typedef uchar uchar32 __attribute__((ext_vector_type(32)));
 
 #define LOAD(type, address) (((__global const struct __attribute__((packed)) { type v; } *)(address))->v)
@@ -33,16 +34,24 @@ INLINE void prefetch_run(__global const stored_float *run)
         PREFETCH(run + 16);
 }
 
+INLINE float16 widen_halves(short16 halves)
+{
+#ifdef __AVX512F__
+    return __builtin_ia32_vcvtph2ps512_mask(halves, (float16)0, 0xFFFF, 4);
+#elif defined(__F16C__)
+    return (float16)(__builtin_ia32_vcvtph2ps256(halves.lo), __builtin_ia32_vcvtph2ps256(halves.hi));
+#else
+    return widen(CONVERT(as_ushort16(halves), uint16), TYPE_F16);
+#endif
+}
+
 /* Sixteen values in order. */
 INLINE float16 load_floats(__global const stored_float *values)
 {
 #if FLOAT_TYPE == TYPE_F32
     return LOAD(float16, values);
-#elif FLOAT_TYPE == TYPE_F16 && defined(__AVX512F__)
-    return __builtin_ia32_vcvtph2ps512_mask(LOAD(short16, values), (float16)0, 0xFFFF, 4);
-#elif FLOAT_TYPE == TYPE_F16 && defined(__F16C__)
-    return (float16)(__builtin_ia32_vcvtph2ps256(LOAD(short8, values)),
-                     __builtin_ia32_vcvtph2ps256(LOAD(short8, values + 8)));
+#elif FLOAT_TYPE == TYPE_F16
+    return widen_halves(LOAD(short16, values));
 #else
     return widen(CONVERT(LOAD(ushort16, values), uint16), FLOAT_TYPE);
 #endif

@@ -5,7 +5,6 @@
 #ifdef __AVX2__
 #define HAS_X86_BYTES 1
 
-typedef char char32 __attribute__((ext_vector_type(32)));
 typedef char char64 __attribute__((ext_vector_type(64)));
 typedef uchar uchar64 __attribute__((ext_vector_type(64)));
 
@@ -30,6 +29,12 @@ INLINE uint16 least_bytes(uint16 bytes, uchar limit)
 INLINE uint16 subtract_from_bytes(uint16 bytes, uchar amount)
 {
     return as_uint16(GREATER(BYTES(bytes), (uchar64)amount) - amount);
+}
+
+INLINE uint16 subtract_from_words(uint16 words, uint16 amounts)
+{
+    const ushort32 these = REINTERPRET(words, ushort32), those = REINTERPRET(amounts, ushort32);
+    return as_uint16(GREATER(these, those) - those);
 }
 
 INLINE bool any_byte_below(uchar64 bytes, uchar limit)

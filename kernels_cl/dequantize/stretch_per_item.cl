@@ -5,14 +5,31 @@
 #include "common/runs.h"
 #include "dequantize/contract.h"
 
-INLINE uint16 load_codes(__global const uchar *codes, ulong index)
+INLINE ushort16 load_codes(__global const uchar *codes, ulong index)
 {
 #if CODES_PER_BYTE == 2
-    const ulong8 pairs = CONVERT(LOAD(uchar8, codes + index / 2), ulong8);
-    return as_uint16(pairs | pairs << 28) & CODE_MASK;
+    const uint8 pairs = CONVERT(LOAD(uchar8, codes + index / 2), uint8);
+    return as_ushort16(pairs | pairs << 12) & (ushort)CODE_MASK;
 #else
-    return CONVERT(LOAD(uchar16, codes + index), uint16) & CODE_MASK;
+    return CONVERT(LOAD(uchar16, codes + index), ushort16) & (ushort)CODE_MASK;
 #endif
+}
+
+/* A shifted minifloat is an f16 of its value over a power of two, so the processor can widen it. What is not finite, or
+ * may saturate, takes the long way. */
+INLINE uint16 decode_quickly(ushort16 codes, group_scale scale, const quantization_arguments *problem)
+{
+#if !IS_INTEGER && defined(__AVX2__) && defined(__F16C__)
+    const ushort16 magnitudes = codes & (ushort)(CODE_SIGN - 1);
+    const bool is_finite = !__builtin_ia32_pmovmskb256(REINTERPRET(as_short16(magnitudes) > (short)MAX_CODE, char32));
+    if (is_finite && (as_uint(scale.step.s0 * ELEMENT_MAX) & F32_MAGNITUDE) <= largest_finite_bits(FLOAT_TYPE)) {
+        const ushort16 signs = (codes ^ magnitudes) << (ushort)(16 - ELEMENT_BITS);
+        const float16 elements = widen_halves(as_short16(signs | magnitudes << (ushort)(10 - MANTISSA_BITS))) *
+                                 as_float(F32_POWER_OF_TWO(MIN_EXPONENT + 14));
+        return narrow(exact_multiply(elements, scale.step), FLOAT_TYPE);
+    }
+#endif
+    return decode(CONVERT(codes, uint16), scale, problem);
 }
 
 INLINE void store_values(uint16 bits, __global stored_float *target, bool streams)
@@ -49,7 +66,7 @@ __kernel void dequantize(DEQUANTIZE_PARAMETERS)
         else
             scale.step = steps[load_scale_bits(scales, number, &problem)];
         for (; index < LESSER(edge, end); index += LANES)
-            store_values(decode(load_codes(codes, index), scale, &problem), output + index, streams);
+            store_values(decode_quickly(load_codes(codes, index), scale, &problem), output + index, streams);
         if (++across == problem.groups_across) {
             across = 0;
             down += ++row == (down + 1) * problem.group_rows;

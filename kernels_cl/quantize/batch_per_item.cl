@@ -4,6 +4,7 @@
  * Options:    VALUES_PER_ITEM.
  * Assumes:    contiguous groups of at most 256 values; with float scales, of whole runs. */
 #include "quantize/mx_in_words.h"
+#include "quantize/nvfp4_in_words.h"
 
 #define LONGEST_GROUP (SCALE_FORMAT == SCALE_FLOAT ? 256 : BLOCK_COLUMNS)
 
@@ -131,6 +132,8 @@ INLINE void choose_scales(batch work, value_range range, ulong first, batch_scal
 #if ENCODES_IN_WORDS
     vstore16(word_origin(scale.stored), 0, all->word_origins);
     is_unusual |= scale.stored < (uint)LEAST_WORD_SCALE && range.positive != 0U;
+#elif ENCODES_BY_THRESHOLDS
+    is_unusual |= step_with_thresholds(scale.step) != as_uint16(scale.step) && range.positive != 0U;
 #endif
     all->is_ordinary = !any_lane(is_unusual);
     if (!all->is_ordinary && any_lane(largest_of(range) >= F32_INFINITY))
@@ -147,15 +150,13 @@ INLINE void encode_any_batch(batch work, const batch_scales *all, __global uchar
 
 #if HAS_X86_BYTES
 
-INLINE uint16 encode_run_of_batch(batch work, const batch_scales *all, uint run)
+INLINE uint16 encode_run_of_batch(batch work, const batch_scales *all, const thresholds *ties, uint run)
 {
     __global const stored_float *values = work.values + run * RUN;
-#if BLOCK_COLUMNS == 16
-    group_scale first = scale_of(all, 2 * run);
-    group_scale second = scale_of(all, 2 * run + 1);
-    if (SPLITS_BY_PARITY)
-        first.step = second.step = (float16)(first.step.lo, second.step.lo);
-    return encode_run(values, first, second);
+#if ENCODES_BY_THRESHOLDS
+    return count_thresholds(values, ties, all->each.stored + 2 * run);
+#elif BLOCK_COLUMNS == 16
+    return encode_run(values, scale_of(all, 2 * run), scale_of(all, 2 * run + 1));
 #else
     /* Multiplying by the reciprocal is exact for numbers this small. */
     const group_scale scale = scale_of(all, run * (65536 * RUN / work.length + 1) >> 16);
@@ -163,7 +164,7 @@ INLINE uint16 encode_run_of_batch(batch work, const batch_scales *all, uint run)
 #endif
 }
 
-INLINE void encode_whole_batch(batch work, const batch_scales *all, __global uchar *codes,
+INLINE void encode_whole_batch(batch work, const batch_scales *all, const thresholds *ties, __global uchar *codes,
                                const quantization_arguments *problem)
 {
     if (!all->is_ordinary) {
@@ -183,13 +184,13 @@ INLINE void encode_whole_batch(batch work, const batch_scales *all, __global uch
         uint16 words[4];
 #pragma unroll
         for (uint run = 0; run < 4; run++)
-            words[run] = encode_run_of_batch(work, all, at / RUN + run);
+            words[run] = encode_run_of_batch(work, all, ties, at / RUN + run);
         store_quad(work.values + at, words, codes + at / CODES_PER_BYTE, streams, problem);
     }
 }
 
 #else
-#define encode_whole_batch encode_any_batch
+#define encode_whole_batch(work, all, ties, codes, problem) encode_any_batch(work, all, codes, problem)
 #endif
 
 __kernel void quantize(QUANTIZE_PARAMETERS)
@@ -200,6 +201,8 @@ __kernel void quantize(QUANTIZE_PARAMETERS)
     const ulong end = LESSER(first + groups_per_item, problem.rows);
     value_range ranges[BATCHES_AT_ONCE];
     batch_scales all[BATCHES_AT_ONCE];
+    thresholds ties;
+    find_thresholds(&ties, &problem);
 
     while (end - first >= 16) {
         const uint count = (uint)LESSER((end - first) / 16, (ulong)BATCHES_AT_ONCE);
@@ -212,7 +215,7 @@ __kernel void quantize(QUANTIZE_PARAMETERS)
                           scales, zero_points, not_finite, &problem);
 #pragma nounroll
         for (uint i = 0; i < count; i++, first += 16)
-            encode_whole_batch((batch){input + first * length, 16, length}, &all[i],
+            encode_whole_batch((batch){input + first * length, 16, length}, &all[i], &ties,
                                codes + first * length / CODES_PER_BYTE, &problem);
     }
     if (first < end) {

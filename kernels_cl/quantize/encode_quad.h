@@ -8,6 +8,7 @@
 #if HAS_X86_BYTES
 
 #define WORDS(x) REINTERPRET(x, ushort32)
+#define STORED_MANTISSA_BITS (FLOAT_TYPE == TYPE_BF16 ? 7 : 10)
 #define EVERY_BYTE(value) (0x01010101U * (value))
 
 /* bf16 widens without a shuffle if two vectors take the even and the odd values; other types take the two halves. */
@@ -44,7 +45,7 @@ INLINE uint16 encode_part(float16 x, group_scale scale)
     return as_uint16(level + INTEGER_ROUNDER) + (HAS_ZERO_POINTS && !RECIPROCAL ? as_uint16(scale.zero_point) : 0U);
 }
 
-/* Each part has its own scale, which may differ from lane to lane. */
+/* Each part has its own scale. */
 INLINE uint16 encode_run(__global const stored_float *run, group_scale first, group_scale second)
 {
     return join_parts(encode_part(load_part(run, 0, false), first), encode_part(load_part(run, 1, false), second));

@@ -9,7 +9,6 @@
 
 #if ENCODES_IN_WORDS
 
-#define STORED_MANTISSA_BITS (FLOAT_TYPE == TYPE_BF16 ? 7 : 10)
 #define DROPPED_BITS (STORED_MANTISSA_BITS - MANTISSA_BITS)
 
 /* E2M1 counts half steps from its first tie. The others count whole steps from a binade lower, where all is zero. */

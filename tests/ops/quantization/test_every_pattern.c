@@ -1,9 +1,11 @@
-/* All 65,536 bf16 and f16 patterns under every scale that can meet them, on each variant that takes MX. */
+/* All 65,536 bf16 and f16 patterns under every scale that can meet them, on each variant that takes MX, and on NVFP4's
+ * thresholds. */
 #include "base/size.h"
 #include "support/quantize.h"
 
 enum {
     BLOCK = 32,
+    NVFP4_BLOCK = 16,
     MAGNITUDES = 0x8000,
     MOST_VALUES = 20 << 20,
 };
@@ -14,9 +16,9 @@ typedef struct sweep {
     uint64_t blocks;
 } sweep;
 
-static uint64_t append(uint16_t *values, uint64_t count, uint32_t leader, uint32_t pattern)
+static uint64_t append(uint16_t *values, uint64_t count, uint64_t block, uint32_t leader, uint32_t pattern)
 {
-    if (count % BLOCK == 0)
+    if (count % block == 0)
         values[count++] = (uint16_t)leader;
     values[count++] = (uint16_t)pattern;
     return count;
@@ -34,8 +36,8 @@ static sweep make_sweep(clq_dtype dtype)
         for (uint32_t magnitude = 0; magnitude <= leader; magnitude++) {
             /* Far below the leader every pattern becomes zero, and one sign of each will do. */
             if (leader - magnitude < 24 * binade)
-                count = append(made.rows, count, leader, magnitude | (~magnitude & 1) << 15);
-            count = append(made.rows, count, leader, magnitude | (magnitude & 1) << 15);
+                count = append(made.rows, count, BLOCK, leader, magnitude | (~magnitude & 1) << 15);
+            count = append(made.rows, count, BLOCK, leader, magnitude | (magnitude & 1) << 15);
         }
         count = clqi_round_up(count, BLOCK);
     }
@@ -59,7 +61,7 @@ static void compare(clq_context *reference, clq_context *const *devices, size_t 
     clq_quantized_free(&expected);
 }
 
-static void check_dtype(clq_dtype dtype)
+static void check_mx(clq_dtype dtype)
 {
     static const char *const variants[] = {"quantize.columns_per_item", "quantize.batch_per_item",
                                            "quantize.octet_per_item", "quantize.portable"};
@@ -88,16 +90,44 @@ static void check_dtype(clq_dtype dtype)
     free(values.columns);
 }
 
+/* Leaders a sixteenth of a binade apart reach every scale code, and five binades under them every tie. */
+static void check_nvfp4(clq_dtype dtype)
+{
+    static const float global_scales[] = {1, 0.7F, 1234.5F, 3e7F, 0x1p-118F, 0x1p100F};
+    const uint32_t binade = dtype == CLQ_BF16 ? 1 << 7 : 1 << 10;
+    uint16_t *values = calloc(MOST_VALUES, 2);
+    assert_non_null(values);
+    uint64_t count = 0;
+    for (uint32_t leader = 0; leader < MAGNITUDES - binade; leader += binade / 16) {
+        for (uint32_t below = 0; below <= clqi_min(leader, 5ULL * binade); below++)
+            count = append(values, count, NVFP4_BLOCK, leader, (leader - below) | (below & 1) << 15);
+        count = clqi_round_up(count, NVFP4_BLOCK);
+    }
+    clq_context *reference = open_reference();
+    clq_context *device = NULL;
+    assert_ok(clq_context_create(CLQ_CONTEXT_OPTIONS(.device = "cpu", .variant = "quantize.batch_per_item"), &device,
+                                 &test_error));
+    const clq_tensor input = matrix_of(dtype, count / NVFP4_BLOCK, NVFP4_BLOCK, values);
+    for (size_t i = 0; i < CLQI_COUNT(global_scales); i++)
+        compare(reference, &device, 1, &input,
+                CLQ_QUANTIZE_OPTIONS(.scheme = "nvfp4", .scale_rule = CLQ_RULE_MAX, .global_scale = global_scales[i]));
+    clq_context_destroy(device);
+    clq_context_destroy(reference);
+    free(values);
+}
+
 static void every_bf16_matches(void **state)
 {
     (void)state;
-    check_dtype(CLQ_BF16);
+    check_mx(CLQ_BF16);
+    check_nvfp4(CLQ_BF16);
 }
 
 static void every_f16_matches(void **state)
 {
     (void)state;
-    check_dtype(CLQ_F16);
+    check_mx(CLQ_F16);
+    check_nvfp4(CLQ_F16);
 }
 
 int main(void)
