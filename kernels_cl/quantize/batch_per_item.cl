@@ -190,7 +190,13 @@ INLINE void encode_whole_batch(batch work, const batch_scales *all, const thresh
 }
 
 #else
-#define encode_whole_batch(work, all, ties, codes, problem) encode_any_batch(work, all, codes, problem)
+
+INLINE void encode_whole_batch(batch work, const batch_scales *all, const thresholds *ties, __global uchar *codes,
+                               const quantization_arguments *problem)
+{
+    encode_any_batch(work, all, codes, problem);
+}
+
 #endif
 
 __kernel void quantize(QUANTIZE_PARAMETERS)

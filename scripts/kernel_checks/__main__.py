@@ -25,6 +25,9 @@ PLANTED = {
     "sm_80": ("spills", "int a[999]; for (int i = 0; i < 999; i++) a[i] = p[i]; *p = a[*p];"),
     "gfx90a": ("spills", "int a[999]; for (int i = 0; i < 999; i++) a[i] = p[i]; *p = a[*p];"),
     "inexact": ("fdiv", "p[0] = (float)p[0] / p[1];"),
+    "haswell": ("avx512", "*p = __builtin_ia32_kandhi(p[0], p[1]);"),
+    "cascadelake": ("xop", "*p = __builtin_ia32_vphaddwd((short8)*p)[0];"),
+    "aarch64": ("sfence", "__builtin_ia32_sfence();"),
 }
 
 
@@ -68,7 +71,14 @@ def refuses_planted(check: Callable[[Program], str], reason: str, body: str) -> 
 
 def compiler_checks(arguments: argparse.Namespace) -> Iterator[Check]:
     compilers = Compilers(arguments.clang, arguments.ptxas)
-    checks = {"sm_80": compilers.for_nvidia, "gfx90a": compilers.for_amd, "inexact": compilers.for_inexact}
+    checks: dict[str, Callable[[Program], str]] = {
+        "sm_80": compilers.for_nvidia,
+        "gfx90a": compilers.for_amd,
+        "inexact": compilers.for_inexact,
+        "haswell": partial(compilers.for_x86, "haswell"),
+        "cascadelake": partial(compilers.for_x86, "cascadelake"),
+        "aarch64": compilers.for_arm,
+    }
     for target, (reason, body) in PLANTED.items():
         yield f"{target} planted fault", partial(refuses_planted, checks[target], reason, body)
     listing = run([str(arguments.build / "tests/list_programs"), *["--full"] * arguments.full]).stdout

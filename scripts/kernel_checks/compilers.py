@@ -1,4 +1,4 @@
-"""Compiles a program for GPUs that are not here. Each check returns a summary, or raises Fault."""
+"""Compiles a program for devices that are not here. Each check returns a summary, or raises Fault."""
 
 import re
 import subprocess
@@ -68,6 +68,15 @@ class Compilers:
             raise Fault(f"it spills, or keeps private data in scratch memory: {spilled} bytes")
         registers = max(figures(r"\.vgpr_count: +(\d+)", assembly))
         return f"{registers} registers"
+
+    def for_x86(self, processor: str, program: Program) -> str:
+        self.translate(program, ["-target", "x86_64-linux-gnu", f"-march={processor}", "-O1", "-DEXACT_FLOAT=1"], [])
+        return "compiles"
+
+    def for_arm(self, program: Program) -> str:
+        """Only to LLVM's code: PoCL changes a kernel's calling convention before ARM's back end sees it."""
+        self.translate(program, ["-target", "aarch64-linux-gnu", "-emit-llvm", "-O0", "-DEXACT_FLOAT=1"], [])
+        return "compiles"
 
     def for_inexact(self, program: Program) -> str:
         """No device here divides badly, so this shows instead that nothing depends on division, roots or fp64."""

@@ -1,4 +1,4 @@
-/* Prints the programs that GPUs would build, as "TARGET VARIANT SOURCE GROUP OPTIONS...", for ./dev kernels.
+/* Prints the programs that other devices would build, as "TARGET VARIANT SOURCE GROUP OPTIONS...", for ./dev kernels.
  * With --full it prints every program. */
 #include <stdio.h>
 #include <string.h>
@@ -20,6 +20,15 @@ static const clqi_traits targets[] = {
      .local_bytes = 64 << 10,
      .is_amd_gpu = true},
     {.info = {CLQ_DEVICE_GPU, .name = "inexact", .compute_units = 8}, .max_work_group = 256, .local_bytes = 32 << 10},
+    {.info = {CLQ_DEVICE_CPU, .name = "haswell", .compute_units = 2, .exact_float = true},
+     .is_pocl_cpu = true,
+     .avx2 = true},
+    {.info = {CLQ_DEVICE_CPU, .name = "cascadelake", .compute_units = 2, .exact_float = true},
+     .is_pocl_cpu = true,
+     .avx2 = true,
+     .avx512 = true,
+     .avx512_vnni = true},
+    {.info = {CLQ_DEVICE_CPU, .name = "aarch64", .compute_units = 2, .exact_float = true}, .is_pocl_cpu = true},
 };
 
 static void print_program(const clqi_traits *target, const clqi_operation *operation, const clqi_variant *variant,
@@ -57,7 +66,8 @@ int main(int count, char **arguments)
         for (const clqi_variant *variant = operation->variants;
              variant < operation->variants + operation->variant_count; variant++)
             for (const clqi_traits *target = targets; target < targets + CLQI_COUNT(targets); target++)
-                if (variant->prefers != CLQI_PREFERS_CPU && (!variant->runs_on || variant->runs_on(target)))
+                if ((variant->prefers == CLQI_PREFERS_CPU) == target->is_pocl_cpu &&
+                    (!variant->runs_on || variant->runs_on(target)))
                     print_variant(target, operation, variant, takes_all);
     }
     return fflush(stdout) != 0;
