@@ -47,8 +47,13 @@ INLINE lane_uint greatest(lane_uint a, lane_uint b)
 INLINE lane_float fused_multiply_add(lane_float a, lane_float b, lane_float c)
 {
 #if LANES == 16 && defined(__FMA__)
-#pragma OPENCL FP_CONTRACT ON
-    return a * b + c;
+#if __has_builtin(__builtin_elementwise_fma)
+    return __builtin_elementwise_fma(a, b, c);
+#elif defined(__AVX512F__)
+    return __builtin_ia32_vfmaddps512_mask(a, b, c, 0xFFFF, 4);
+#else
+    return (float16)(__builtin_ia32_vfmaddps256(a.lo, b.lo, c.lo), __builtin_ia32_vfmaddps256(a.hi, b.hi, c.hi));
+#endif
 #else
     return fma(a, b, c);
 #endif

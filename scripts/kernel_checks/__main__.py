@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import platform
 import re
 import shlex
 import subprocess
@@ -110,6 +111,15 @@ def pocl_checks(arguments: argparse.Namespace) -> Iterator[Check]:
     yield "pocl tests", lambda: run([*ctest, "." if arguments.full else arguments.pocl_tests]).stdout.splitlines()[-3]
 
 
+def old_processor_checks(arguments: argparse.Namespace) -> Iterator[Check]:
+    """PoCL builds for the processor that it is told of, so the code for those without AVX2 can run here."""
+    environment = ["env", "POCL_KERNELLIB_NAME=sse41", "POCL_LLVM_CPU_NAME=nehalem"]
+    command = [*environment, str(arguments.build / "clquant"), "selftest", "--json", "--quick", "--variant"]
+    for variant in ("quantize.batch_per_item", "quantize.rectangle_per_item", "dequantize.stretch_per_item"):
+        if platform.machine() == "x86_64":
+            yield f"sse4 {variant}", partial(selftest, [*command, variant], "")
+
+
 def attempt(check: Check) -> tuple[str, str, bool, float]:
     start = time.monotonic()
     try:
@@ -128,7 +138,11 @@ def main() -> int:
     arguments = parser.parse_args()
 
     checks = [*oclgrind_checks(arguments), *(pocl_checks(arguments) if arguments.pocl else ())]
-    checks = [check for check in [*checks, *compiler_checks(arguments)] if re.search(arguments.pattern, check[0])]
+    checks = [
+        check
+        for check in [*checks, *old_processor_checks(arguments), *compiler_checks(arguments)]
+        if re.search(arguments.pattern, check[0])
+    ]
     failures = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for name, outcome, has_passed, seconds in pool.map(attempt, checks):
