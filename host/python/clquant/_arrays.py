@@ -54,6 +54,11 @@ def on_host(array: Array) -> Array:
     return array
 
 
+def floats_on_host(array: Array) -> Array:
+    """As on_host(), but Python's own numbers are floats even if they are whole."""
+    return on_host(np.asarray(array, np.float32) if isinstance(array, list | tuple | int) else array)
+
+
 def strides_of(array: Array) -> tuple[int, ...]:
     return tuple(array.stride() if is_torch(array) else (step // array.itemsize for step in array.strides))
 

@@ -3,8 +3,10 @@
 import math
 import os
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from clquant import _arrays, _native
 from clquant._arrays import Array, View
 from clquant._context import DeviceLike, Progress, context_for
+from clquant._errors import warn
 from clquant._native import FilePath, ffi, lib
 
 Record = TypeVar("Record", "Range", "Histogram")
@@ -111,6 +114,16 @@ class Calibration(Mapping[str, Range]):
         _native.call(lib.clq_calibration_load, _native.encode(path), table)
         return cls(table[0])
 
+    def __getstate__(self) -> bytes:
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(Path(folder, "table.json"))
+            return Path(folder, "table.json").read_bytes()
+
+    def __setstate__(self, text: bytes) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "table.json").write_bytes(text)
+            vars(self).update(vars(self.load(Path(folder, "table.json"))))
+
 
 class Calibrator:
     """Counts batches of named tensors into exact histograms, in constant memory, and chooses a range for each name.
@@ -133,7 +146,7 @@ class Calibrator:
 
     def observe(self, name: str, x: Array) -> None:
         """Counts a batch of float values of any shape."""
-        values = View(_arrays.flat(_arrays.on_host(x)))
+        values = View(_arrays.flat(_arrays.floats_on_host(x)))
         self._context._call(lib.clq_calibrator_observe, self._handle, _name(name), values.tensor)
 
     def observe_files(
@@ -171,6 +184,13 @@ class Calibrator:
         """
         _native.refuse_zeros(bits=bits, percentile=percentile)
         rules = [(ffi.new("char[]", _name(name)), _native.parse("method", m)) for name, m in (methods or {}).items()]
+        used = {_native.parse("method", method), *(chosen for _, chosen in rules)}
+        if percentile is not None and lib.CLQ_METHOD_PERCENTILE not in used:
+            warn('percentile has no effect without the method "percentile"')
+        if (classic or max_clipped is not None) and lib.CLQ_METHOD_KL not in used:
+            warn('classic and max_clipped have no effect without the method "kl"')
+        if classic and max_clipped is not None:
+            warn("max_clipped has no effect with classic")
         options = _native.options(
             "clq_calibrate_options",
             method=_native.parse("method", method),

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from clquant import _arrays, _native
 from clquant._arrays import Array, View
 from clquant._context import DeviceLike, context_for
@@ -76,6 +78,18 @@ class Quantized:
         return _arrays.beside(output.array, self.codes)
 
 
+def _as_int32(zero_points: Array) -> Array:
+    """Zero points come as integers of any width: ONNX stores them as it does the codes."""
+    if zero_points is None:
+        return None
+    given = np.asarray(_arrays.on_host(zero_points))
+    if given.dtype.kind not in "iu" or (given.astype(np.int32) != given).any():
+        raise _native.invalid("zero_points must be integers in the range of the codes")
+    result = _arrays.empty(given.shape, lib.CLQ_I32, zero_points)
+    np.asarray(result)[...] = given
+    return result
+
+
 def _grouping(scheme: str, per_tensor: bool, axis: int | None) -> int:
     if per_tensor and axis is not None:
         raise _native.invalid("give per_tensor or axis, not both")
@@ -97,7 +111,7 @@ def quantize(
     per_tensor: bool = False,
     axis: int | None = None,
     scale_dtype: Any = None,
-    global_scale: float | None = None,
+    global_scale: Array = None,
     asymmetric: bool = False,
     biased_codes: bool = False,
     scales: Array = None,
@@ -114,9 +128,10 @@ def quantize(
     _native.refuse_zeros(group_size=group_size, global_scale=global_scale)
     if zero_points is not None and scales is None:
         raise _native.invalid("zero_points need scales")
-    source = View(_arrays.dense(_arrays.on_host(x)))
-    if scales is not None and scale_dtype is None:
-        scale_dtype = _arrays.on_host(scales).dtype
+    source = View(_arrays.dense(_arrays.floats_on_host(x)))
+    if scales is not None:
+        scales = _arrays.floats_on_host(scales)
+        scale_dtype = scales.dtype if scale_dtype is None else scale_dtype
     options = {
         "scheme": scheme,
         "scale_rule": _native.parse("scale_rule", scale_rule),
@@ -126,7 +141,7 @@ def quantize(
         "group_size": group_size,
         "axis": axis,
         "scale_dtype": _arrays.dtype_code(scale_dtype),
-        "global_scale": global_scale,
+        "global_scale": global_scale.item() if hasattr(global_scale, "item") else global_scale,
         "asymmetric": asymmetric,
         "biased_codes": biased_codes,
         "given_scales": scales is not None,
@@ -134,7 +149,7 @@ def quantize(
     }
     shape, dtype = tuple(source.array.shape), _arrays.DTYPE_NAMES[source.tensor.dtype]
     described = _describe(shape, dtype, options)
-    given = {"scales": scales, "zero_points": zero_points} if scales is not None else {}
+    given = {"scales": scales, "zero_points": _as_int32(zero_points)} if scales is not None else {}
     parts = {}
     for name in _PARTS:
         part = getattr(described, name)

@@ -44,6 +44,10 @@ def _activations(graph: onnx.GraphProto, op_types: Sequence[str] | None) -> dict
     return {value.name: value for value in values if value.name in used and value.type.tensor_type.elem_type in _FLOATS}
 
 
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 def _quantizable_op_types() -> list[str]:
     from onnxruntime.quantization.registry import QDQRegistry, QLinearOpsRegistry
 
@@ -55,7 +59,7 @@ def _open_session(
 ) -> tuple[onnxruntime.InferenceSession, list[str]]:
     """A session that has every activation as an output, and their names."""
     exposed, folder = _load(model)
-    activations = _activations(exposed.graph, op_types or _quantizable_op_types())
+    activations = _activations(exposed.graph, _listed(op_types or _quantizable_op_types()))
     if not activations:
         raise _native.invalid("the model has no float tensor at a node that could be quantized")
     at_edges = {value.name for value in (*exposed.graph.input, *exposed.graph.output)}
@@ -122,6 +126,8 @@ def _ranges(graph: onnx.GraphProto, table: Mapping[str, Range], op_types: Sequen
     from onnxruntime.quantization.calibrate import CalibrationMethod, TensorsData
 
     activations = _activations(graph, op_types)
+    if not activations:
+        raise _native.invalid(f"the model has no float tensor at a node of these types: {', '.join(op_types)}")
     if missing := [name for name in activations if name not in table]:
         raise _native.invalid(
             f"the table has no range for {missing[0]!r} ({len(missing)} of {len(activations)} tensors are missing); "
@@ -135,6 +141,7 @@ def _save(model: onnx.ModelProto, output: Path) -> None:
     """Whole or not at all. Weights too large for one file go to OUTPUT.data."""
     external = sum(len(weights.raw_data) for weights in model.graph.initializer) > _LARGEST_SINGLE_FILE
     weights_name = f"{output.name}.data"
+    output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=f".{output.name}.") as folder:
         onnx.save(model, str(Path(folder, output.name)), save_as_external_data=external, location=weights_name)
         for name in [weights_name, output.name] if external else [output.name]:
@@ -169,7 +176,7 @@ def quantize(
     if os.path.lexists(target) and not force:
         raise OutputExistsError(f"{target} exists; force=True replaces it", _native.lib.CLQ_OUTPUT_EXISTS)
     types = {"int8": QuantType.QInt8, "uint8": QuantType.QUInt8}
-    op_types = list(op_types or _quantizable_op_types())
+    op_types = _listed(op_types or _quantizable_op_types())
     loaded, folder = _load(model)
     if per_channel and any(o.domain in ("", "ai.onnx") and o.version < _PER_CHANNEL_OPSET for o in loaded.opset_import):
         raise _native.invalid(
@@ -190,7 +197,7 @@ def quantize(
         activation_qType=_native.choose("activation_type", activation_type, types),
         tensors_range=_ranges(loaded.graph, table, op_types),
         nodes_to_quantize=[],
-        nodes_to_exclude=list(nodes_to_exclude),
+        nodes_to_exclude=_listed(nodes_to_exclude),
         op_types_to_quantize=op_types,
         extra_options=dict(extra_options or {}),
     )

@@ -145,6 +145,8 @@ class _Int8Layer(nn.Module):
         return f"weight={list(self._numbers['w'].shape)}, input_scale={self._numbers['x_scale']:.4g}"
 
     def _encode(self, x: torch.Tensor) -> torch.Tensor:
+        if torch.jit.is_tracing():
+            raise _native.invalid("int8 layers run outside torch, so a trace or an ONNX export would leave them out")
         scale, zero_point = np.float32(self._numbers["x_scale"]), np.int32(self._numbers["x_zero_point"])
         return quantize(x, "uint8", per_tensor=True, scales=scale, zero_points=zero_point, device=self._device).codes
 

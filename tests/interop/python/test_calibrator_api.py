@@ -62,3 +62,13 @@ def test_tables_as_files(tmp_path):
         clquant.Calibration.load(tmp_path / "missing")
     calibrator.plot(tmp_path / "plot.svg")
     assert "<svg" in (tmp_path / "plot.svg").read_text()
+
+
+def test_a_table_can_be_pickled_and_idle_options_get_a_warning():
+    calibrator = clquant.Calibrator()
+    calibrator.observe("x", np.linspace(-1, 3, 20000))
+    with pytest.warns(clquant.QuantizationWarning, match="percentile has no effect"):
+        table = calibrator.compute(percentile=99)
+    restored = pickle.loads(pickle.dumps(table))
+    assert restored == table
+    assert restored["x"].high == 3

@@ -90,3 +90,12 @@ def test_mistakes_are_refused_and_write_nothing(inputs, tmp_path):
     clquant.onnx.quantize(model, tmp_path / "out.onnx", table, op_types=["Gemm"])
     with pytest.raises(FileExistsError):
         clquant.onnx.quantize(model, tmp_path / "out.onnx", table, op_types=["Gemm"])
+
+
+def test_one_name_stands_for_a_list_and_a_wrong_one_is_refused(inputs, tmp_path):
+    model, output = inputs / "model.onnx", tmp_path / "new/int8.onnx"
+    table = clquant.onnx.calibrate(model, BATCHES, op_types="Conv").compute()
+    with pytest.raises(clquant.InputError, match="of these types: conv"):
+        clquant.onnx.quantize(model, output, table, op_types=["conv"])
+    clquant.onnx.quantize(model, output, table, op_types="Conv")
+    assert "input_scale" in initializers(output)

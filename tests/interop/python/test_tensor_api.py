@@ -189,3 +189,20 @@ def test_matmul_integer_has_numpys_shapes(a_shape, b_shape, kind):
     product = clquant.matmul_integer(kind(a), kind(b), -7, kind(zero_points), device="reference")
     assert type(product) is type(kind(a))
     np.testing.assert_array_equal(np.asarray(product), (np.int32(a) + 7) @ (np.int32(b) - zero_points), strict=True)
+
+
+@pytest.mark.parametrize("zero_point", [128, np.uint8(128), torch.tensor(128)])
+def test_plain_numbers_and_integers_of_any_width_work(zero_point):
+    q = clquant.quantize([-4, 0, 6], "uint8", per_tensor=True, scales=2, zero_points=zero_point)
+    assert q.codes.tolist() == [126, 128, 131]
+
+
+@pytest.mark.parametrize("zero_point", [1.5, 2**32 + 1])
+def test_a_zero_point_is_never_rounded_or_wrapped(zero_point):
+    with pytest.raises(clquant.InputError, match="zero_points must be integers"):
+        clquant.quantize([1.0], "uint8", per_tensor=True, scales=2, zero_points=zero_point)
+
+
+def test_one_tensors_global_scale_serves_another():
+    first = clquant.quantize([4.0] * 16, "nvfp4")
+    assert clquant.quantize([1.0] * 16, "nvfp4", global_scale=first.global_scale).global_scale == 672

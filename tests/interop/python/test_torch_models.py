@@ -139,3 +139,10 @@ def test_fashion_mnist_loses_under_half_a_point_with_every_method():
     assert baseline > 85
     for method in vision.METHODS:
         assert accuracy(clquant.torch.convert(copy.deepcopy(model), calibrator.compute(method))) > baseline - 0.5
+
+
+def test_tracing_is_refused():
+    model, x = nn.Sequential(nn.Linear(8, 4)), torch.randn(200, 8)
+    clquant.torch.convert(model, calibrated(model, x))
+    with pytest.raises(clquant.InputError, match="a trace"):
+        torch.jit.trace(model, x)
