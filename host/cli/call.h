@@ -42,7 +42,7 @@ clq_status cli_print_completion(const char *shell, clq_error *error);
 
 /* "a, b, c" */
 typedef struct cli_names {
-    char text[768];
+    char text[4096];
 } cli_names;
 
 cli_names cli_join_choices(const char *(*choice)(size_t), const char *separator);

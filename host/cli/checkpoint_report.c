@@ -177,9 +177,11 @@ clq_status cli_checkpoint_print(const clq_checkpoint_report *report, const clq_c
         CLI_TRY(print_outcomes(report, i, false, is_dry_run ? SIZE_MAX : NAMES_SHOWN, error));
         if (!is_dry_run)
             print_worst(report, i);
-        cli_print("%s %s: %s, %.1f%% of the input's %s\n%s", is_dry_run ? "Would write" : "Wrote",
+        cli_print("%s %s: %s, %.1f%% of the input's %s\n", is_dry_run ? "Would write" : "Wrote",
                   summary->path ? summary->path : summary->scheme, cli_bytes(summary->output_bytes).text,
-                  size_percent(summary), cli_bytes(summary->input_bytes).text, are_several ? "\n" : "");
+                  size_percent(summary), cli_bytes(summary->input_bytes).text);
+        if (are_several)
+            cli_print("\n");
     }
     if (are_several)
         print_comparison(report, is_dry_run);

@@ -70,6 +70,16 @@ clq_status cli_choose(const char *what, const char *name, const char *(*choice)(
                     cli_join_choices(choice, ", ").text);
 }
 
+static bool names_another_picture_format(const char *path)
+{
+    static const char *const suffixes[] = {".png", ".pdf", ".jpg", ".jpeg"};
+    const char *dot = strrchr(path, '.');
+    for (size_t i = 0; dot && i < sizeof suffixes / sizeof *suffixes; i++)
+        if (strcasecmp(dot, suffixes[i]) == 0)
+            return true;
+    return false;
+}
+
 static clq_status check_value(const cli_option *option, const char *value, clq_error *error)
 {
     char *end = NULL;
@@ -85,6 +95,8 @@ static clq_status check_value(const cli_option *option, const char *value, clq_e
         wanted = !isfinite(strtod(value, &end)) || *end || end == value ? "a number" : NULL;
     } else if (option->kind == CLI_PATH && !*value) {
         wanted = "a path";
+    } else if (option->kind == CLI_PATH && strcmp(option->name, "plot") == 0 && names_another_picture_format(value)) {
+        wanted = "an .svg file";
     }
     if (wanted)
         return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--%s takes %s, not '%s'", option->name, wanted, value);

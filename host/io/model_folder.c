@@ -163,6 +163,10 @@ static clq_status check_numbering(const clqi_model_folder *folder, const clqi_li
 static clq_status explain_no_weights(const clqi_model_folder *folder, const clqi_listing *listing, clq_error *error)
 {
     static const char *const pickles[] = {".bin", ".pt", ".pth", ".ckpt"};
+    if (is_listed(listing, "codes.bin"))
+        return CLQI_FAIL(error, CLQ_UNSUPPORTED,
+                         "%s: it holds the headerless files of 'cast --raw', which only 'cast --check' reads together",
+                         folder->path);
     for (size_t i = 0; i < sizeof pickles / sizeof *pickles; i++) {
         if (first_with(listing, pickles[i]))
             return CLQI_FAIL(error, CLQ_UNSUPPORTED,

@@ -22,6 +22,12 @@ bool clqi_is_tensor_file_name(const char *path)
            clqi_path_has_suffix(path, ".bin");
 }
 
+bool clqi_is_foreign_file_name(const char *path)
+{
+    return clqi_path_has_suffix(path, ".pt") || clqi_path_has_suffix(path, ".pth") ||
+           clqi_path_has_suffix(path, ".npz") || clqi_path_has_suffix(path, ".gguf");
+}
+
 static clq_status add_only_tensor(clqi_tensor_file *file, const char *name, const clqi_npy_header *header,
                                   clq_error *error)
 {

@@ -32,6 +32,9 @@ typedef struct clqi_tensor_file {
 /* Whether it ends with .safetensors, .npy or .bin. */
 bool clqi_is_tensor_file_name(const char *path);
 
+/* Whether the name promises a tensor format that clquant does not write. */
+bool clqi_is_foreign_file_name(const char *path);
+
 /* The format is that of the suffix .safetensors or .npy, or else of the first bytes. With a dtype in the hints, only
  * a suffix makes a file safetensors. `hints` may be NULL. The file is left closed on failure. */
 clq_status clqi_tensor_file_open(const char *path, const clqi_tensor_hints *hints, clqi_tensor_file *file,

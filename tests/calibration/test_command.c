@@ -135,6 +135,7 @@ static void wrong_usage_is_refused(void **state)
         {"s --format tensorrt --tensorrt-header 8601", "must start with TRT-"},
         {"s --format tensorrt --json", "both want stdout"},
         {"s -o new/x --plot s/../new/x --force", "both"},
+        {"s --plot x.png", "takes an .svg file"},
         {"s -o x --plot x", "both x"},
         {"s -o ./s/00000.bin --force", "would replace a sample"},
     };

@@ -166,6 +166,7 @@ static void bad_input_gets_one_message_and_leaves_nothing(void **state)
         {2, CAST "-o out -s int8 --generate normal --shape 4 -t \"$(printf '\\377')\"", "not UTF-8"},
         {1, CAST "-o out -s int8 --generate normal --shape 50000000x50000000", "not enough space"},
         {1, DEQUANTIZE "in.safetensors -o out", "nothing to dequantize"},
+        {2, DEQUANTIZE "q.safetensors -o out.pt", "writes a .safetensors, .npy or .bin"},
         {1, DEQUANTIZE "q.safetensors -o taken", "already exists"},
         {2, DEQUANTIZE "q.safetensors -o out --dtype u8", "choose from f32, f16, bf16"},
     };

@@ -26,6 +26,8 @@ static void every_command_has_help_with_an_example(void **state)
         assert_contains(help, "--device");
         assert_contains(manual, call);
         assert_string_equal(assert_runs("help %s", name).out, help);
+        if (strcmp(name, "bench") == 0) /* the longest list of choices */
+            assert_contains(help, "conv.portable");
     }
     assert_true(count >= 3);
     assert_contains(assert_runs("--version").out, clq_version());

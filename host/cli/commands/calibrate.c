@@ -88,6 +88,8 @@ static void warn_of_idle_options(const job *work)
         cli_warn("--percentile has no effect without --method percentile");
     if ((work->choosing.classic || cli_given(work->call, "max-clipped")) && !uses_method(work, CLQ_METHOD_KL))
         cli_warn("--classic and --max-clipped have no effect without --method kl");
+    if (work->choosing.classic && cli_given(work->call, "max-clipped"))
+        cli_warn("--max-clipped has no effect with --classic");
     if (work->choosing.asymmetric && work->choosing.method == CLQ_METHOD_KL)
         cli_warn("kl is always symmetric; for an asymmetric search, use --method mse");
 }

@@ -50,7 +50,8 @@ static clq_status plan_table(cast_job *job, json_t *entries, clq_error *error)
 static clq_status open_safetensors(cast_job *job, const char *path, const clqi_output_options *options,
                                    clq_error *error)
 {
-    if (path && (clqi_path_has_suffix(path, ".npy") || clqi_path_has_suffix(path, ".bin")))
+    if (path &&
+        (clqi_path_has_suffix(path, ".npy") || clqi_path_has_suffix(path, ".bin") || clqi_is_foreign_file_name(path)))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
                          "%s: cast writes a .safetensors file, or with --raw a folder of .bin files", path);
     json_t *entries = json_object();

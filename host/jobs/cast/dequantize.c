@@ -55,6 +55,9 @@ static clq_status plan(dequantize_job *job, const char *input, const char *outpu
             error, CLQ_BAD_INPUT,
             "%s: there is nothing to dequantize: it is neither from 'clquant cast' nor a quantized checkpoint", input);
     CLQI_TRY(clqi_cast_report_create(&job->decoder.contents.table, job->options.tensors, input, &job->report, error));
+    if (clqi_is_foreign_file_name(output))
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: dequantize writes a .safetensors, .npy or .bin file",
+                         output);
     job->format = clqi_path_has_suffix(output, ".npy")   ? CLQI_FORMAT_NPY
                   : clqi_path_has_suffix(output, ".bin") ? CLQI_FORMAT_RAW
                                                          : CLQI_FORMAT_SAFETENSORS;

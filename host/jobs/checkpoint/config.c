@@ -171,6 +171,9 @@ static void list_whole_modules(lister *state)
         const clqi_layer *layer = &state->job->layers[i];
         const char *name = state->job->model.table.tensors[i].name;
         const char *end = name + (layer->tower_length ? layer->tower_length : layer->experts_length);
+        /* Loaders rename some routers, PhiMoE's for one. */
+        if (!state->product->targets[i].recipe && clqi_name_ends_with(name, ".gate.weight"))
+            list_whole_module(state, "router", strlen("router"), seen);
         if (end == name)
             continue;
         const char *start =

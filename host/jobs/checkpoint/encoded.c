@@ -119,9 +119,9 @@ static bool has_codes(const clqi_stored_names *names, const char *module, size_t
 clq_status clqi_encoded_role(const clqi_stored_names *names, const clqi_stored_tensor *tensor, clqi_stored_role *role,
                              clq_error *error)
 {
-    static const char *const accessories[] = {"weight_scale",      "weight_scale_inv",   "weight_global_scale",
-                                              "weight_zero_point", "weight_shape",       "input_scale",
-                                              "input_zero_point",  "input_global_scale", NULL};
+    static const char *const accessories[] = {"weight_scale",      "weight_scale_inv", "weight_global_scale",
+                                              "weight_zero_point", "weight_shape",     NULL};
+    static const char *const input_scales[] = {"input_scale", "input_zero_point", "input_global_scale", NULL};
     static const char *const cache_scales[] = {"k_scale", "v_scale", "kv_scale", "k_zero_point", "v_zero_point", NULL};
     /* GPTQ and AWQ, reordered groups, ModelOpt, bitsandbytes, gpt-oss, and fused FP8 experts. */
     static const char *const foreign[] = {"qweight", "weight_g_idx",     "weight_scale_2",      "absmax",
@@ -141,9 +141,11 @@ clq_status clqi_encoded_role(const clqi_stored_names *names, const clqi_stored_t
             return CLQI_FAIL(error, CLQ_UNSUPPORTED,
                              "it is already quantized (%s), but has no weight_scale or weight_scale_inv" NO_DECODER,
                              clqi_stored_dtype_name(tensor->dtype));
-    } else if ((is_among(last, accessories) && has_codes(names, tensor->name, length)) ||
-               (is_among(last, cache_scales) && json_object_get(names->folder->config, "quantization_config"))) {
+    } else if (is_among(last, accessories) && has_codes(names, tensor->name, length)) {
         *role = CLQI_ROLE_ACCESSORY;
+    } else if ((is_among(last, input_scales) && has_codes(names, tensor->name, length)) ||
+               (is_among(last, cache_scales) && json_object_get(names->folder->config, "quantization_config"))) {
+        *role = CLQI_ROLE_ACTIVATION_SCALE;
     } else if (is_narrow_float(tensor->dtype) && tensor->rank == 3 && strstr(tensor->name, "experts")) {
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "these experts are already quantized, as one tensor" NO_DECODER);
     }

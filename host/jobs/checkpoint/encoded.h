@@ -18,8 +18,9 @@ clq_status clqi_encoded_check_config(const clqi_model_folder *folder, clq_error 
 
 typedef enum clqi_stored_role {
     CLQI_ROLE_PLAIN,
-    CLQI_ROLE_CODES,     /* it stands for MODULE.weight */
-    CLQI_ROLE_ACCESSORY, /* scales and the like, which vanish with the codes */
+    CLQI_ROLE_CODES,            /* it stands for MODULE.weight */
+    CLQI_ROLE_ACCESSORY,        /* scales and the like, which vanish with the codes */
+    CLQI_ROLE_ACTIVATION_SCALE, /* so do these, but the decoded weight does not hold them */
 } clqi_stored_role;
 
 /* Refuses what looks quantized but cannot be decoded. */

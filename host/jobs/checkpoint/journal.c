@@ -12,6 +12,7 @@
 #include "jobs/team.h"
 
 #define JOURNAL_FORMAT "clquant job 1"
+#define OPTIONS_SHOWN 400
 #define JOURNAL_PREFIX "journal-"
 
 typedef struct record {
@@ -132,7 +133,8 @@ clq_status clqi_journal_read(clqi_job *job, clq_error *error)
 }
 
 /* Leaves `identity` zeroed unless an earlier run left progress. */
-static clq_status find_earlier_job(const clqi_job *job, clqi_job_identity *identity, clq_error *error)
+static clq_status find_earlier_job(const clqi_job *job, clqi_job_identity *identity, char options[OPTIONS_SHOWN + 1],
+                                   clq_error *error)
 {
     clqi_listing listing = {0};
     CLQI_TRY(clqi_folder_list(job->output.work, &listing, error));
@@ -146,6 +148,9 @@ static clq_status find_earlier_job(const clqi_job *job, clqi_job_identity *ident
     clq_status status = open_in_work(job, "job", &file, error);
     if (status == CLQ_OK && file.size >= sizeof *identity)
         status = clqi_file_read(&file, 0, identity, sizeof *identity, error);
+    if (status == CLQ_OK && file.size > sizeof *identity)
+        status = clqi_file_read(&file, sizeof *identity, options, clqi_min(file.size - sizeof *identity, OPTIONS_SHOWN),
+                                error);
     clqi_file_close(&file);
     return status;
 }
@@ -174,7 +179,12 @@ static clq_status start_anew(clqi_job *job, const clqi_job_identity *identity, c
     CLQI_TRY(clqi_output_restart(&job->output, error));
     CLQI_TRY(size_shards(job, true, &were_sized, error));
     CLQI_TRY(open_in_work(job, "job", &file, error));
-    const clq_status status = clqi_file_write(&file, 0, identity, sizeof *identity, error);
+    clq_status status = clqi_file_write(&file, 0, identity, sizeof *identity, error);
+    /* Only to remind a user who comes back with other options. */
+    const json_t *options = json_object_get(job->products[0].metadata, "clquant.options");
+    if (status == CLQ_OK && options)
+        status =
+            clqi_file_write(&file, sizeof *identity, json_string_value(options), json_string_length(options), error);
     clqi_file_close(&file);
     return status;
 }
@@ -182,8 +192,9 @@ static clq_status start_anew(clqi_job *job, const clqi_job_identity *identity, c
 clq_status clqi_journal_begin(clqi_job *job, const clqi_job_identity *identity, clq_error *error)
 {
     clqi_job_identity earlier = {0};
+    char options[OPTIONS_SHOWN + 1] = {0};
     job->has_progress = true;
-    CLQI_TRY(find_earlier_job(job, &earlier, error));
+    CLQI_TRY(find_earlier_job(job, &earlier, options, error));
     if (!earlier.format[0])
         return start_anew(job, identity, error);
     if (memcmp(&earlier, identity, sizeof earlier) == 0) {
@@ -196,8 +207,8 @@ clq_status clqi_journal_begin(clqi_job *job, const clqi_job_identity *identity, 
     if (!job->options.force)
         return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS,
                          "%s: an earlier run is unfinished (in %s), but %s. Repeat that run to finish it, or use "
-                         "--force to start again",
-                         job->path, job->output.work, difference);
+                         "--force to start again%s%s",
+                         job->path, job->output.work, difference, *options ? ". It had " : "", options);
     clqi_warn(&job->notifier, "%s: an earlier run was unfinished, but %s: starting again", job->path, difference);
     return start_anew(job, identity, error);
 }

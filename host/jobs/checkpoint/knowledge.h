@@ -30,6 +30,9 @@ typedef enum clqi_expert_order {
 /* How a model_type stores experts.gate_up_proj and experts.down_proj. */
 clqi_expert_order clqi_expert_order_of(const char *model_type);
 
+/* Whether transformers 5 reads each layer's `weight` as it builds this model, which a packed layer lacks. */
+bool clqi_loader_needs_weights(const char *model_type);
+
 /* Whether the model is of GPT-2's family, by its type or by this tensor. */
 bool clqi_is_conv1d(const char *model_type, const clqi_stored_tensor *tensor);
 

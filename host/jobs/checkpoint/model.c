@@ -71,12 +71,29 @@ static clq_status add_experts(clqi_model *model, clqi_model_source source, uint6
     return CLQ_OK;
 }
 
+static clqi_model_source source_of(clqi_model_part part)
+{
+    return (clqi_model_source){.values = part, .offset = part.stored->offset, .stored_bytes = part.stored->bytes};
+}
+
+static clq_status set_aside(clqi_model *model, const clqi_stored_names *names, clqi_model_part scale, clq_error *error)
+{
+    if (!model->activation_scales)
+        model->activation_scales = calloc(json_object_size(names->shards), sizeof scale);
+    if (!model->activation_scales)
+        return CLQI_OUT_OF_MEMORY(error);
+    model->activation_scales[model->activation_scale_count++] = scale;
+    return CLQ_OK;
+}
+
 static clq_status add_stored(clqi_model *model, const clqi_stored_names *names, clqi_model_part part, clq_error *error)
 {
     const clqi_stored_tensor *stored = part.stored;
-    const clqi_model_source source = {.values = part, .offset = stored->offset, .stored_bytes = stored->bytes};
+    const clqi_model_source source = source_of(part);
     clqi_stored_role role = CLQI_ROLE_PLAIN;
     CLQI_TRY(clqi_encoded_role(names, stored, &role, error));
+    if (role == CLQI_ROLE_ACTIVATION_SCALE)
+        return set_aside(model, names, part, error);
     if (role != CLQI_ROLE_PLAIN)
         return role == CLQI_ROLE_CODES ? add_quantized(model, names, source, error) : CLQ_OK;
     const uint64_t matrices = matrices_per_expert(model, stored);
@@ -187,7 +204,27 @@ void clqi_model_close(clqi_model *model)
     clqi_model_folder_close(&model->folder);
     clqi_tensor_table_free(&model->table);
     free(model->sources);
+    free(model->activation_scales);
     *model = (clqi_model){0};
+}
+
+bool clqi_model_is_quantized(const clqi_model *model)
+{
+    for (size_t i = 0; i < model->table.count; i++) {
+        if (model->sources[i].format.scheme)
+            return true;
+    }
+    return false;
+}
+
+clq_status clqi_model_list_activation_scales(clqi_model *model, clq_error *error)
+{
+    for (size_t i = 0; i < model->activation_scale_count; i++) {
+        const clqi_model_source source = source_of(model->activation_scales[i]);
+        const clqi_stored_tensor *stored = source.values.stored;
+        CLQI_TRY(add_tensor(model, stored->name, stored->dtype, stored->rank, stored->shape, &source, error));
+    }
+    return CLQ_OK;
 }
 
 uint64_t clqi_model_columns(const clqi_model *model, size_t index)

@@ -29,14 +29,21 @@ typedef struct clqi_model {
     clqi_tensor_table table;    /* names and shapes, by shard and name. A quantized tensor has the model's dtype */
     clqi_model_source *sources; /* one for each of those */
     size_t source_capacity;
-    clq_dtype dtype;  /* the config's float type, or else the commonest */
-    const char *type; /* the config's model_type, or "" */
+    clq_dtype dtype;                    /* the config's float type, or else the commonest */
+    const char *type;                   /* the config's model_type, or "" */
+    clqi_model_part *activation_scales; /* of a quantized model's inputs and caches; not in the table */
+    size_t activation_scale_count;
 } clqi_model;
 
 /* `path` is a folder, a safetensors file or a name in the hub cache. A quantized model that there is no decoder for is
  * CLQ_UNSUPPORTED. Close it whatever comes. */
 clq_status clqi_model_open(const char *path, clqi_model *model, clq_error *error);
 void clqi_model_close(clqi_model *model);
+
+bool clqi_model_is_quantized(const clqi_model *model);
+
+/* Appends the activation scales to the table, as they are stored. */
+clq_status clqi_model_list_activation_scales(clqi_model *model, clq_error *error);
 
 /* As a config names f32, f16 or bf16. */
 const char *clqi_torch_dtype_name(clq_dtype dtype);

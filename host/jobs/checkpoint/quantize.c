@@ -140,6 +140,12 @@ static void warn_of_recipe(const clqi_job *job, const clqi_product *product, con
                   "transformers 5 (as of 5.27) cannot read experts in %s%s: it fails, or loads wrong weights. Use "
                   "another loader, or --layer-scheme experts=mxfp4 (or fp8, int8, symmetric int4)",
                   recipe->options.asymmetric ? "asymmetric " : "", recipe->info->name);
+    const bool is_packed = recipe->storage->codes == CLQI_STORED_U8 || recipe->storage->codes == CLQI_STORED_I32;
+    if (is_packed && clqi_loader_needs_weights(job->model.type))
+        clqi_warn(&job->notifier,
+                  "transformers 5 (as of 5.27) cannot load a %s model in %s, whose weights are packed. Use another "
+                  "loader, or --scheme fp8",
+                  job->model.type, recipe->info->name);
     const clq_activations wanted = job->options.activations;
     if (wanted != CLQ_ACTIVATIONS_DEFAULT && wanted != recipe->activations)
         clqi_warn(&job->notifier, "%s has no %s activations, so they are %s", recipe->info->name,

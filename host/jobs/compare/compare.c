@@ -197,6 +197,11 @@ static clq_status open_sides(compare_job *job, const char *const *paths, clq_err
     const clqi_tensor_hints hints = {named ? options->tensors[0] : NULL, options->dtype, options->rank, options->shape};
     for (int side = 0; side < 2; side++)
         CLQI_TRY(clqi_side_open(job->context, paths[side], &hints, &job->sides[side], error));
+    /* Activation scales have counterparts only in another quantized model. */
+    const bool are_quantized =
+        clqi_model_is_quantized(&job->sides[0].model) && clqi_model_is_quantized(&job->sides[1].model);
+    for (int side = 0; side < 2 && are_quantized; side++)
+        CLQI_TRY(clqi_model_list_activation_scales(&job->sides[side].model, error));
     job->report = calloc(1, sizeof *job->report);
     if (job->report)
         job->report->rows = calloc(named ? named : job->sides[0].table->count + job->sides[1].table->count + 1,

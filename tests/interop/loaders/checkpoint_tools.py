@@ -28,6 +28,8 @@ VISION = {"hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 2, 
 ARCHITECTURES = {
     "llama": ("LlamaForCausalLM", {**TEXT, "tie_word_embeddings": True}),
     "mixtral": ("MixtralForCausalLM", {**TEXT, "num_local_experts": 2, "num_experts_per_tok": 2}),
+    "phimoe": ("PhimoeForCausalLM", {**TEXT, "num_local_experts": 2, "num_experts_per_tok": 2}),
+    "falcon": ("FalconForCausalLM", {key: value for key, value in TEXT.items() if key != "head_dim"}),
     "qwen2_moe": ("Qwen2MoeForCausalLM", {**TEXT, **EXPERTS, "num_experts": 2, "shared_expert_intermediate_size": 128}),
     "qwen3_moe": ("Qwen3MoeForCausalLM", {**TEXT, **EXPERTS, "num_experts": 2}),
     "llama4": (

@@ -77,6 +77,18 @@ def test_experts_in_a_scheme_of_their_own(original, tmp_path):
     check_round_trip("mixtral", original("mixtral"), tmp_path, "nvfp4", "--layer-scheme", "experts=mxfp4")
 
 
+@pytest.mark.parametrize("scheme", ["fp8", "mxfp4"])
+def test_a_router_that_the_loader_renames(original, tmp_path, scheme):
+    check_round_trip("phimoe", original("phimoe"), tmp_path, scheme)
+
+
+@pytest.mark.parametrize(
+    "scheme", ["fp8", pytest.param("int8", marks=pytest.mark.xfail(IS_NEWEST, reason="clquant warns", strict=True))]
+)
+def test_a_model_whose_loader_reads_each_weight(original, tmp_path, scheme):
+    check_round_trip("falcon", original("falcon"), tmp_path, scheme)
+
+
 @pytest.mark.parametrize("options", ["", "--ignore layers.0.mlp --layer-scheme o_proj=int8"])
 def test_multimodal_model_whose_names_the_loader_changes(original, tmp_path, options):
     image = torch.randn(1, 3, 16, 16, generator=torch.Generator().manual_seed(0)).bfloat16()

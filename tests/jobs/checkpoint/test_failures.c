@@ -175,6 +175,7 @@ static void does_not_mix_other_options(void **state)
     assert_fails(quantize("out", OPTIONS(.scheme = "nvfp4", .scale_rule = CLQ_RULE_MAX), NULL), CLQ_OUTPUT_EXISTS,
                  "its options or clquant's version were different");
     assert_fails(quantize("out", OPTIONS(.scheme = "int8"), NULL), CLQ_OUTPUT_EXISTS, "--force");
+    assert_contains(test_error.message, "\"nvfp4\"");
     assert_resumes(TILES * 6 / 10);
 }
 

@@ -236,6 +236,13 @@ static void writes_static_input_scales(void **state)
     assert_config("int-quantized", INTEGER(8) "'strategy': 'channel'",
                   "{'dynamic': false, " INTEGER(8) "'strategy': 'tensor'}");
 
+    assert_int_equal(run_shell("sed s/-7/-14/ table.json > wider.json").status, 0);
+    assert_runs(QUANTIZE "model -o wider --scheme int8 --activations wider.json");
+    const command_result differences = run_clquant("compare out wider --exact");
+    assert_int_equal(differences.status, 1);
+    assert_contains(differences.out, up);
+    assert_runs("compare model out --min-snr 30");
+
     write_llama("llama", 32);
     assert_exits(1, "no range for 14 of the layers: model.layers.",
                  QUANTIZE "llama -o no --scheme fp8 --activations table.json");
@@ -248,6 +255,7 @@ static void several_schemes_give_what_each_gives_alone(void **state)
     (void)state;
     write_llama("model", 128);
     const command_result result = assert_runs(QUANTIZE "model -o all --scheme mxfp4,nvfp4,fp8-block --tile-bytes 9000");
+    assert_contains(result.out, "\n\nscheme ");
     assert_contains(result.out, "signal to noise  worst tensor");
     assert_int_equal(count_entries("all"), 3);
     assert_int_equal(run_shell("for s in mxfp4 nvfp4 fp8-block; do $CLQUANT " QUANTIZE "model -o each/$s --scheme $s; "
