@@ -6,6 +6,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "io/file.h"
+#include "jobs/checkpoint/tile.h"
 #include "support/models.h"
 
 #define SHARD "model/model-00001-of-00003.safetensors"
@@ -19,7 +20,8 @@ enum {
 static struct {
     atomic_long quantized; /* calls */
     atomic_long written;
-    long device_fails_at, disk_fails_at;
+    bool device_fails_midway, disk_fails_midway;
+    long disk_fails_at;
     uint64_t device_bytes;
     uint64_t cancel_at; /* bytes of progress */
     void (*on_cancel)(void);
@@ -29,16 +31,27 @@ static struct {
     clq_context *context;
 } stage;
 
+/* Midway is a place in the model: by a count of calls, a worker that is kept waiting would fail on an early tile. */
+static _Thread_local bool is_past_midway;
+
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names
 __typeof__(clq_quantize) __real_clq_quantize, __wrap_clq_quantize;
 __typeof__(clqi_file_write) __real_clqi_file_write, __wrap_clqi_file_write;
+__typeof__(clqi_tile_run) __real_clqi_tile_run, __wrap_clqi_tile_run;
+
+clq_status __wrap_clqi_tile_run(clqi_tile_worker *worker, clqi_tile *tile, clq_error *error)
+{
+    is_past_midway = tile->tensor >= worker->job->model.table.count / 2;
+    return __real_clqi_tile_run(worker, tile, error);
+}
 
 clq_status __wrap_clq_quantize(clq_context *context, const clq_tensor *input, const clq_quantize_options *options,
                                const clq_quantized *output, clq_error *error)
 {
     if (stage.device_bytes && clq_tensor_bytes(input) > stage.device_bytes)
         return CLQI_FAIL(error, CLQ_OUT_OF_MEMORY, "the device is out of memory");
-    if (++stage.quantized >= stage.device_fails_at && stage.device_fails_at)
+    stage.quantized++;
+    if (stage.device_fails_midway && is_past_midway)
         return CLQI_FAIL(error, CLQ_DEVICE_ERROR, "the device is lost");
     return __real_clq_quantize(context, input, options, output, error);
 }
@@ -46,7 +59,8 @@ clq_status __wrap_clq_quantize(clq_context *context, const clq_tensor *input, co
 clq_status __wrap_clqi_file_write(const clqi_file *file, uint64_t offset, const void *source, uint64_t bytes,
                                   clq_error *error)
 {
-    if (strstr(file->path, ".safetensors") && ++stage.written >= stage.disk_fails_at && stage.disk_fails_at)
+    if (strstr(file->path, ".safetensors") &&
+        (++stage.written == stage.disk_fails_at || (stage.disk_fails_midway && is_past_midway)))
         return CLQI_FAIL(error, CLQ_IO_ERROR, "%s: cannot write: No space left on device", file->path);
     return __real_clqi_file_write(file, offset, source, bytes, error);
 }
@@ -77,7 +91,8 @@ static clq_status quantize(const char *output, const clq_checkpoint_options *opt
     stage.quantized = stage.written = 0;
     stage.latest_progress = 0;
     const clq_status status = clq_quantize_checkpoint(stage.context, "model", output, options, report, &test_error);
-    stage.device_fails_at = stage.disk_fails_at = 0;
+    stage.device_fails_midway = stage.disk_fails_midway = false;
+    stage.disk_fails_at = 0;
     return status;
 }
 
@@ -106,7 +121,7 @@ static int tear_down(void **state)
 
 static void stop_midway(void)
 {
-    stage.device_fails_at = TILES / 2;
+    stage.device_fails_midway = true;
     assert_fails(quantize("out", NVFP4, NULL), CLQ_DEVICE_ERROR, "the device is lost. The work so far is kept");
     assert_false(path_exists("out"));
 }
@@ -147,7 +162,7 @@ static void continues_after_a_full_disk(void **state)
 {
     (void)state;
     const long writes = stage.written;
-    stage.disk_fails_at = writes / 2;
+    stage.disk_fails_midway = true;
     assert_fails(quantize("out", NVFP4, NULL), CLQ_IO_ERROR, "No space left on device");
     assert_resumes(TILES * 6 / 10);
 
