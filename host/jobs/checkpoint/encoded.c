@@ -91,13 +91,6 @@ clq_status clqi_encoded_check_config(const clqi_model_folder *folder, clq_error 
     return CLQ_OK;
 }
 
-static bool is_among(const char *name, const char *const *names)
-{
-    while (*names && strcmp(name, *names) != 0)
-        names++;
-    return *names != NULL;
-}
-
 static bool is_narrow_float(clqi_stored_dtype dtype)
 {
     return clqi_stored_dtype_name(dtype)[0] == 'F' && clqi_stored_dtype_bits(dtype) <= 8;
@@ -132,7 +125,7 @@ clq_status clqi_encoded_role(const clqi_stored_names *names, const clqi_stored_t
     const bool is_weight = strcmp(last, "weight") == 0;
     const bool is_float = strchr("FB", clqi_stored_dtype_name(tensor->dtype)[0]) && tensor->dtype != CLQI_STORED_BOOL;
     *role = CLQI_ROLE_PLAIN;
-    if (is_among(last, foreign))
+    if (clqi_name_is_among(last, foreign))
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "it belongs to a quantization that clquant cannot decode" NO_DECODER);
     if (strcmp(last, "weight_packed") == 0 || (is_weight && clqi_stored_dtype_bits(tensor->dtype) <= 8)) {
         if (has_scales(names, tensor->name, length))
@@ -141,10 +134,11 @@ clq_status clqi_encoded_role(const clqi_stored_names *names, const clqi_stored_t
             return CLQI_FAIL(error, CLQ_UNSUPPORTED,
                              "it is already quantized (%s), but has no weight_scale or weight_scale_inv" NO_DECODER,
                              clqi_stored_dtype_name(tensor->dtype));
-    } else if (is_among(last, accessories) && has_codes(names, tensor->name, length)) {
+    } else if (clqi_name_is_among(last, accessories) && has_codes(names, tensor->name, length)) {
         *role = CLQI_ROLE_ACCESSORY;
-    } else if ((is_among(last, input_scales) && has_codes(names, tensor->name, length)) ||
-               (is_among(last, cache_scales) && json_object_get(names->folder->config, "quantization_config"))) {
+    } else if ((clqi_name_is_among(last, input_scales) && has_codes(names, tensor->name, length)) ||
+               (clqi_name_is_among(last, cache_scales) &&
+                json_object_get(names->folder->config, "quantization_config"))) {
         *role = CLQI_ROLE_ACTIVATION_SCALE;
     } else if (is_narrow_float(tensor->dtype) && tensor->rank == 3 && strstr(tensor->name, "experts")) {
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "these experts are already quantized, as one tensor" NO_DECODER);

@@ -52,23 +52,22 @@ static const struct {
     {"llama4_text", CLQI_EXPERTS_IN_OUT},
 };
 
-static const char *const conv1d_types[] = {"gpt2", "openai-gpt", "imagegpt", "decision_transformer", "clvp", "jukebox"};
+static const char *const conv1d_types[] = {"gpt2", "openai-gpt", "imagegpt", "decision_transformer",
+                                           "clvp", "jukebox",    NULL};
 
 static const char *const types_that_need_weights[] = {"t5",     "falcon", "gpt_bigcode", "mamba",
-                                                      "mamba2", "rwkv",   "modernbert"};
+                                                      "mamba2", "rwkv",   "modernbert",  NULL};
 
-static bool is_among(const char *model_type, const char *const *types, size_t count)
+bool clqi_name_is_among(const char *name, const char *const *names)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(model_type, types[i]) == 0)
-            return true;
-    }
-    return false;
+    while (*names && strcmp(name, *names) != 0)
+        names++;
+    return *names != NULL;
 }
 
 bool clqi_loader_needs_weights(const char *model_type)
 {
-    return is_among(model_type, types_that_need_weights, CLQI_COUNT(types_that_need_weights));
+    return clqi_name_is_among(model_type, types_that_need_weights);
 }
 
 size_t clqi_unmarked_tower_length(const char *model_type, const char *name)
@@ -96,7 +95,7 @@ bool clqi_name_ends_with(const char *name, const char *suffix)
 
 bool clqi_is_conv1d(const char *model_type, const clqi_stored_tensor *tensor)
 {
-    if (is_among(model_type, conv1d_types, CLQI_COUNT(conv1d_types)))
+    if (clqi_name_is_among(model_type, conv1d_types))
         return true;
     /* Other families have a c_attn too, but theirs has more rows than columns. */
     return tensor->rank == 2 && tensor->count > 0 && tensor->shape[1] == 3 * tensor->shape[0] &&

@@ -41,6 +41,9 @@ size_t clqi_module_length(const char *name);
 
 bool clqi_name_ends_with(const char *name, const char *suffix);
 
+/* `names` ends with NULL. */
+bool clqi_name_is_among(const char *name, const char *const *names);
+
 /* The first dotted part that is a number and has more after it; NULL if there is none. */
 const char *clqi_block_number(const char *name, size_t length);
 
