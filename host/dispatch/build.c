@@ -73,7 +73,7 @@ static clq_status build_and_check(clq_context *context, const clqi_operation *op
                                   clqi_build *build, clq_error *error)
 {
     const clqi_variant *variant = build->variant;
-    const char *text = variant->text ? variant->text : clqi_source_text(variant->source);
+    const char *text = variant->text ? variant->text : clqi_kernel_source_text(variant->source);
     if (!text)
         return CLQI_FAIL(error, CLQ_DEVICE_ERROR, "its source, %s, is not embedded", variant->source);
     CLQI_TRY(clqi_program_build(context->device, text, build->options.chars, &build->program, error));

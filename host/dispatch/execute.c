@@ -85,7 +85,7 @@ static clq_status bind_and_run(const clqi_prepared *prepared, const clqi_data *d
     const clqi_operation *operation = prepared->operation;
     const clqi_build *build = prepared->build;
     const clqi_variant *variant = build->variant;
-    clqi_plan plan = {.launches = {variant->fixed_launch}};
+    clqi_launch_plan plan = {.launches = {variant->fixed_launch}};
     if (variant->plan)
         variant->plan(prepared->parameters, clqi_device_traits(prepared->context->device), build->tunables, &plan);
     size_t launch_count = 0;

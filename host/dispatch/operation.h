@@ -39,10 +39,10 @@ typedef struct clqi_mismatch {
 
 /* How a variant runs a problem. Each kernel takes the operands in order, then scratch memory if the variant has
  * `.uses_scratch`, then the operation's argument struct by value. */
-typedef struct clqi_plan {
+typedef struct clqi_launch_plan {
     clqi_launch launches[CLQI_MAX_LAUNCHES]; /* ends at a NULL kernel */
     uint64_t scratch_bytes;                  /* not initialised */
-} clqi_plan;
+} clqi_launch_plan;
 
 /* Reaches the kernel as -DNAME=VALUE. */
 typedef struct clqi_tunable {
@@ -75,7 +75,7 @@ typedef struct clqi_variant {
     bool uses_scratch;
     bool (*runs_on)(const clqi_traits *device); /* NULL: any device */
     bool (*accepts)(const void *parameters);    /* NULL: any problem */
-    void (*plan)(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan);
+    void (*plan)(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_launch_plan *plan);
     clqi_launch fixed_launch; /* takes the place of a NULL `plan` */
     const clqi_packer *packer;
     clqi_tunable tunables[CLQI_MAX_TUNABLES];

@@ -21,13 +21,15 @@ static uint64_t bytes_of(const void *parameters)
     return *(const uint64_t *)parameters;
 }
 
-static void plan_runs(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_runs(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                      clqi_launch_plan *plan)
 {
     (void)device;
     plan->launches[0] = (clqi_launch){"copy", {clqi_divide_up(bytes_of(parameters), tunables[0])}, {1}};
 }
 
-static void plan_vectors(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_vectors(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                         clqi_launch_plan *plan)
 {
     plan->launches[0] = (clqi_launch){
         "copy", {clqi_divide_up(bytes_of(parameters), 16)}, {clqi_min(tunables[0], device->max_work_group)}};

@@ -14,14 +14,15 @@ enum {
 };
 
 static void plan_single_items(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                              clqi_plan *plan)
+                              clqi_launch_plan *plan)
 {
     (void)device;
     (void)tunables;
     plan->launches[0] = (clqi_launch){"peak", {((const peak_arguments *)parameters)->items}, {1}};
 }
 
-static void plan_groups(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_groups(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                        clqi_launch_plan *plan)
 {
     plan_single_items(parameters, device, tunables, plan);
     plan->launches[0].group[0] = clqi_min(WORK_GROUP, device->max_work_group);

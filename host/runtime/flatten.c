@@ -12,12 +12,12 @@ enum {
 
 typedef struct flattening {
     FILE *output;
-    const clqi_source *included[MAX_INCLUDED];
+    const clqi_kernel_source *included[MAX_INCLUDED];
     size_t count;
 } flattening;
 
 /* The embedded file that a line includes, or NULL. */
-static const clqi_source *included_by(const char *line)
+static const clqi_kernel_source *included_by(const char *line)
 {
     static const char directive[] = "#include \"";
     line += strspn(line, " \t");
@@ -25,13 +25,13 @@ static const clqi_source *included_by(const char *line)
         return NULL;
     const char *name = line + strlen(directive);
     const size_t length = strcspn(name, "\"\n");
-    for (const clqi_source *source = clqi_sources; source->name; source++)
+    for (const clqi_kernel_source *source = clqi_kernel_sources; source->name; source++)
         if (strlen(source->name) == length && strncmp(source->name, name, length) == 0)
             return source;
     return NULL;
 }
 
-static bool is_first_sight(flattening *state, const clqi_source *source)
+static bool is_first_sight(flattening *state, const clqi_kernel_source *source)
 {
     for (size_t i = 0; i < state->count; i++)
         if (state->included[i] == source)
@@ -56,7 +56,7 @@ static void flatten(flattening *state, const char *name, const char *line)
     mark_line(state, 1, name);
     for (size_t number = 1; *line; number++) {
         const size_t length = strcspn(line, "\n");
-        const clqi_source *header = included_by(line);
+        const clqi_kernel_source *header = included_by(line);
         if (header && is_first_sight(state, header)) {
             flatten(state, header->name, header->text);
             mark_line(state, number + 1, name);
@@ -68,7 +68,7 @@ static void flatten(flattening *state, const char *name, const char *line)
     }
 }
 
-clq_status clqi_source_flatten(const char *name, const char *text, char **flat, clq_error *error)
+clq_status clqi_kernel_source_flatten(const char *name, const char *text, char **flat, clq_error *error)
 {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
     size_t bytes;

@@ -31,9 +31,9 @@ struct clqi_program {
     size_t kernel_count;
 };
 
-const char *clqi_source_text(const char *name)
+const char *clqi_kernel_source_text(const char *name)
 {
-    for (const clqi_source *source = clqi_sources; source->name; source++)
+    for (const clqi_kernel_source *source = clqi_kernel_sources; source->name; source++)
         if (strcmp(source->name, name) == 0)
             return source->text;
     return NULL;

@@ -51,10 +51,10 @@ void *clqi_device_queue(const clqi_device *device);
 clq_status clqi_check_not_forked(clq_error *error);
 
 /* The embedded source of that name, or NULL. */
-const char *clqi_source_text(const char *name);
+const char *clqi_kernel_source_text(const char *name);
 
 /* Replaces each #include of an embedded header by its text. Release `flat` with free(). */
-clq_status clqi_source_flatten(const char *name, const char *text, char **flat, clq_error *error);
+clq_status clqi_kernel_source_flatten(const char *name, const char *text, char **flat, clq_error *error);
 
 /* Adds to the source `#pragma OPENCL FP_CONTRACT OFF`, and to the options -DEXACT_FLOAT=0 or 1. */
 clq_status clqi_program_build(clqi_device *device, const char *text, const char *options, clqi_program **program,

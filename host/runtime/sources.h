@@ -2,12 +2,12 @@
 #ifndef CLQI_RUNTIME_SOURCES_H
 #define CLQI_RUNTIME_SOURCES_H
 
-typedef struct clqi_source {
+typedef struct clqi_kernel_source {
     const char *name; /* its path in kernels_cl/ */
     const char *text;
-} clqi_source;
+} clqi_kernel_source;
 
 /* Ends with a NULL name. */
-extern const clqi_source clqi_sources[];
+extern const clqi_kernel_source clqi_kernel_sources[];
 
 #endif

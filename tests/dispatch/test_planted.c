@@ -32,7 +32,8 @@ typedef struct stage {
     clq_context *context;
 } stage;
 
-static void plan_one_item(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_one_item(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                          clqi_launch_plan *plan)
 {
     (void)parameters;
     (void)device;

@@ -36,7 +36,7 @@ static void print_program(const clqi_traits *target, const clqi_operation *opera
 {
     clqi_case like = {0};
     clqi_text options = {0};
-    clqi_plan plan = {0};
+    clqi_launch_plan plan = {0};
     uint64_t group = 1;
     operation->program_case(index, &like);
     clqi_build_options(operation, variant, like.parameters, tunables, &options);

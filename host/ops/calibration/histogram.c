@@ -26,7 +26,7 @@ typedef struct kernel_arguments {
 } kernel_arguments;
 
 static void plan_private_copies(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                                clqi_plan *plan)
+                                clqi_launch_plan *plan)
 {
     const clqi_batch_problem *problem = parameters;
     /* An item clears and merges its own histogram, which pays only on a run of many times as many values. */
@@ -42,7 +42,7 @@ static void plan_private_copies(const void *parameters, const clqi_traits *devic
 }
 
 static void plan_local_atomics(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                               clqi_plan *plan)
+                               clqi_launch_plan *plan)
 {
     const clqi_batch_problem *problem = parameters;
     const uint64_t group = tunables[0];

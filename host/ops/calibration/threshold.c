@@ -7,7 +7,8 @@ enum {
     SAMPLE_TURNS = 3,
 };
 
-static void plan_runs(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_runs(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                      clqi_launch_plan *plan)
 {
     const clqi_threshold_problem *problem = parameters;
     (void)device;
@@ -16,7 +17,7 @@ static void plan_runs(const void *parameters, const clqi_traits *device, const u
 }
 
 static void plan_candidates(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                            clqi_plan *plan)
+                            clqi_launch_plan *plan)
 {
     const clqi_threshold_problem *problem = parameters;
     plan->launches[0] = (clqi_launch){"score_candidates",

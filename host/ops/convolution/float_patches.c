@@ -11,7 +11,8 @@ enum {
     ONE_BITS = 0x3F800000,
 };
 
-static void plan_items(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_items(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                       clqi_launch_plan *plan)
 {
     (void)tunables;
     const clqi_float_patches *block = parameters;

@@ -88,7 +88,7 @@ static bool fits_cpu_block(const void *parameters)
 
 /* Work is split by pixels where there are enough, because splitting by panels gathers each patch again. */
 static void plan_register_tile(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                               clqi_plan *plan)
+                               clqi_launch_plan *plan)
 {
     (void)tunables;
     const clqi_conv *conv = parameters;
@@ -103,7 +103,7 @@ static void plan_register_tile(const void *parameters, const clqi_traits *device
 }
 
 static void plan_depthwise_runs(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                                clqi_plan *plan)
+                                clqi_launch_plan *plan)
 {
     (void)parameters;
     (void)tunables;
@@ -111,7 +111,8 @@ static void plan_depthwise_runs(const void *parameters, const clqi_traits *devic
         (clqi_launch){"convolve", {clqi_max(device->info.compute_units, 1) * DEPTHWISE_TASKS_PER_CORE}, {1}};
 }
 
-static void plan_gpu_tiles(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_gpu_tiles(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                           clqi_launch_plan *plan)
 {
     (void)device;
     const clqi_conv *conv = parameters;
@@ -129,14 +130,15 @@ static void plan_gpu_tiles(const void *parameters, const clqi_traits *device, co
 }
 
 static void plan_depthwise_items(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                                 clqi_plan *plan)
+                                 clqi_launch_plan *plan)
 {
     const clqi_conv *conv = parameters;
     const uint64_t items = (uint64_t)clqi_conv_pixels(conv) * clqi_divide_up((uint64_t)conv->groups, 16);
     plan->launches[0] = (clqi_launch){"convolve", {items}, {clqi_min(tunables[0], device->max_work_group)}};
 }
 
-static void plan_portable(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_portable(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                          clqi_launch_plan *plan)
 {
     (void)tunables;
     const clqi_conv *conv = parameters;

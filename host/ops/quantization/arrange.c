@@ -32,7 +32,8 @@ static uint64_t arranged_bytes(const clqi_arrangement *problem)
     return clqi_padded_rows(problem) * clqi_padded_columns(problem);
 }
 
-static void plan_pieces(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_pieces(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                        clqi_launch_plan *plan)
 {
     (void)tunables;
     const clqi_arrangement *problem = parameters;

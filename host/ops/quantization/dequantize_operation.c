@@ -20,19 +20,22 @@ static bool has_rectangles_of_octets(const void *parameters)
     return clqi_has_rectangles_in_multiples_of(parameters, 8);
 }
 
-static void plan_stretches(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_stretches(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                           clqi_launch_plan *plan)
 {
     (void)device;
     plan->launches[0] = (clqi_launch){"dequantize", {clqi_divide_up(count_of(parameters), tunables[0])}, {1}};
 }
 
-static void plan_octets(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_octets(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                        clqi_launch_plan *plan)
 {
     plan->launches[0] =
         (clqi_launch){"dequantize", {count_of(parameters) / 8}, {clqi_min(tunables[0], device->max_work_group)}};
 }
 
-static void plan_portable(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_portable(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                          clqi_launch_plan *plan)
 {
     (void)tunables;
     plan->launches[0] = (clqi_launch){"dequantize", {count_of(parameters)}, {clqi_any_work_group(device)}};

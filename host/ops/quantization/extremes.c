@@ -29,14 +29,15 @@ static uint64_t chunk_count(const extremes *problem)
     return clqi_divide_up(problem->count, CHUNK);
 }
 
-static void plan_items(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_items(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                       clqi_launch_plan *plan)
 {
     (void)device;
     plan->launches[0] = (clqi_launch){"extremes", {clqi_divide_up(chunk_count(parameters), tunables[0])}, {1}};
 }
 
 static void plan_work_groups(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                             clqi_plan *plan)
+                             clqi_launch_plan *plan)
 {
     (void)device;
     plan->launches[0] = (clqi_launch){"extremes", {chunk_count(parameters) * tunables[0]}, {tunables[0]}};

@@ -59,7 +59,8 @@ static bool has_groups_down_runs(const void *parameters)
            geometry->extent[2] % RUN == 0 && (problem->element->bits != 4 || geometry->columns % 2 == 0);
 }
 
-static void plan_batches(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_batches(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                         clqi_launch_plan *plan)
 {
     (void)device;
     const quantization_arguments shape = clqi_quantization_arguments(parameters);
@@ -68,7 +69,7 @@ static void plan_batches(const void *parameters, const clqi_traits *device, cons
 }
 
 static void plan_rectangles(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                            clqi_plan *plan)
+                            clqi_launch_plan *plan)
 {
     (void)device;
     const quantization_arguments shape = clqi_quantization_arguments(parameters);
@@ -76,7 +77,8 @@ static void plan_rectangles(const void *parameters, const clqi_traits *device, c
     plan->launches[0] = (clqi_launch){"quantize", {clqi_divide_up(shape.group_count, groups_per_item)}, {1}};
 }
 
-static void plan_columns(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_columns(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                         clqi_launch_plan *plan)
 {
     (void)device;
     const quantization_arguments shape = clqi_quantization_arguments(parameters);
@@ -84,7 +86,8 @@ static void plan_columns(const void *parameters, const clqi_traits *device, cons
         "quantize", {shape.extent[0] * shape.groups_along[1], clqi_divide_up(shape.extent[2], tunables[0])}, {1, 1}};
 }
 
-static void plan_octets(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_octets(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                        clqi_launch_plan *plan)
 {
     (void)device;
     const clqi_quantization *problem = parameters;
@@ -92,14 +95,15 @@ static void plan_octets(const void *parameters, const clqi_traits *device, const
 }
 
 static void plan_work_groups(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                             clqi_plan *plan)
+                             clqi_launch_plan *plan)
 {
     (void)device;
     plan->launches[0] =
         (clqi_launch){"quantize", {clqi_quantization_arguments(parameters).group_count * tunables[0]}, {tunables[0]}};
 }
 
-static void plan_portable(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_plan *plan)
+static void plan_portable(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                          clqi_launch_plan *plan)
 {
     (void)tunables;
     const clqi_quantization *problem = parameters;

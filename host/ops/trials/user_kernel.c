@@ -48,7 +48,7 @@ clq_status clqi_user_kernel_create(const clqi_selection *selection, const clq_be
     CLQI_TRY(describe(selection, options, kernel, error));
     snprintf(kernel->name, sizeof kernel->name, "%s", name);
     clq_make_printable(kernel->name);
-    CLQI_TRY(clqi_source_flatten(kernel->name, source, &kernel->text, error));
+    CLQI_TRY(clqi_kernel_source_flatten(kernel->name, source, &kernel->text, error));
     kernel->variant.name = kernel->name;
     kernel->variant.text = kernel->text;
     return CLQ_OK;
