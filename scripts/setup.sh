@@ -45,7 +45,7 @@ need_uv() {
     "$CACHE/uv-$UV_VERSION/bin/pip" install -q "uv==$UV_VERSION"
 }
 
-# Makes $CACHE/NAME match .ci/requirements/NAME.txt.
+# Makes $CACHE/NAME match .ci/requirements/NAME.txt. NAME.overrides replaces what those packages ask for.
 need_environment() {
     local requirements=$ROOT/.ci/requirements/$1.txt environment=$CACHE/$1
     cmp -s "$requirements" "$environment/requirements.txt" && [[ -x $environment/bin/python ]] && return
@@ -53,7 +53,9 @@ need_environment() {
     one_at_a_time "$CACHE/uv.lock" need_uv
     local uv=(env UV_SYSTEM_CERTS=1 UV_HTTP_TIMEOUT=300 "UV_CACHE_DIR=$CACHE/downloads" "$CACHE/uv-$UV_VERSION/bin/uv" -q)
     [[ -x $environment/bin/python ]] || "${uv[@]}" venv --clear --python "$CACHE/uv-$UV_VERSION/bin/python" "$environment"
-    "${uv[@]}" pip install --python "$environment/bin/python" -r "$requirements"
+    local overrides=()
+    [[ ! -f ${requirements%.txt}.overrides ]] || overrides=(--overrides "${requirements%.txt}.overrides")
+    "${uv[@]}" pip install --python "$environment/bin/python" -r "$requirements" "${overrides[@]}"
     cp "$requirements" "$environment/requirements.txt"
 }
 
