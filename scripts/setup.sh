@@ -5,7 +5,7 @@ CACHE=${CLQUANT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/clquant}
 UV_VERSION=0.13.15
 
 BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd
-    libclblast-dev libcmocka-dev libjansson-dev libpcre2-dev)
+    libclblast-dev libcmocka-dev libjansson-dev libpcre2-dev python3)
 
 # Runs a command while holding a lock file, so that several ./dev commands can run side by side.
 one_at_a_time() {

@@ -1,0 +1,93 @@
+/* Timing, tuning and testing kernel variants. docs/devices.md describes the reports.
+ *
+ * Each job works on the context's first device, which must not be the reference. It takes every variant that the device
+ * can run, or only those that clq_context_options.variant names. Progress counts steps, not bytes. */
+#ifndef CLQUANT_BENCH_H
+#define CLQUANT_BENCH_H
+
+#include "clquant/context.h"
+
+/* Static names, NULL past the last. A variant's name is its operation's, a dot, and its own. */
+CLQ_API const char *clq_operation_name(size_t index);
+CLQ_API const char *clq_variant_name(size_t index);
+
+/* Says why a GPU in this machine is missing from clq_devices_list(), and how to mend that: a line for each vendor, cut
+ * off at `capacity`. It is empty if no GPU is missing. */
+CLQ_API clq_status clq_devices_advice(char *text, size_t capacity, clq_error *error);
+
+/* The library owns it, and may add fields. */
+typedef struct clq_kernel_report {
+    const char *text;  /* for people */
+    const char *json;  /* an object with "format" and "version" */
+    uint64_t failures; /* variants that did not compile or gave a wrong result; the job itself is still CLQ_OK */
+} clq_kernel_report;
+
+/* NULL is allowed. */
+CLQ_API void clq_kernel_report_free(clq_kernel_report *report);
+
+typedef struct clq_bench_options {
+    size_t size;
+    const char *operation;   /* NULL: all */
+    const char *case_filter; /* only the standard cases whose names contain this */
+    /* Any of these four makes one case of the caller's own, instead of the standard ones. */
+    const char *shape; /* "4096x4096" */
+    const char *scheme;
+    const char *scale_rule;
+    clq_dtype dtype;
+    double seconds; /* to spend on timing one variant on one case; 0 means 0.2 */
+    /* Files of OpenCL C, ranked with the operation's variants: see docs/kernels.md. */
+    const char *const *kernels;
+    size_t kernel_count;
+    const char *like;     /* a variant whose problems and packing they take, and its launches if the next two are 0 */
+    uint32_t group_size;  /* work-items in a group; by default 1 on a CPU and 256 elsewhere */
+    uint32_t group_count; /* by default 8 for each compute unit */
+    const char *baseline; /* a file with the JSON of an earlier report */
+    const char *plot;     /* an SVG file to write */
+    bool force;           /* replace it if it exists */
+} clq_bench_options;
+
+#define CLQ_BENCH_OPTIONS(...) (&(clq_bench_options){.size = sizeof(clq_bench_options), __VA_ARGS__})
+
+/* Checks each variant on each case, then times it. A large case is checked by sampling, unless the context verifies
+ * all. `options` may be NULL. */
+CLQ_API clq_status clq_bench(clq_context *context, const clq_bench_options *options, clq_kernel_report **report,
+                             clq_error *error);
+
+typedef struct clq_tune_options {
+    size_t size;
+    const char *operation; /* these six choose the cases, as in clq_bench_options */
+    const char *case_filter;
+    const char *shape;
+    const char *scheme;
+    const char *scale_rule;
+    clq_dtype dtype;
+    double seconds; /* for the whole search; 0 means 120 */
+    bool reset;     /* forget the stored values instead */
+} clq_tune_options;
+
+#define CLQ_TUNE_OPTIONS(...) (&(clq_tune_options){.size = sizeof(clq_tune_options), __VA_ARGS__})
+
+/* Searches the parameters of the variants that dispatch takes for the cases, and stores the winners in $CLQ_TUNING_DIR,
+ * or else ~/.cache/clquant/tuning. This context and later ones use them. They change speed, never results. */
+CLQ_API clq_status clq_tune(clq_context *context, const clq_tune_options *options, clq_kernel_report **report,
+                            clq_error *error);
+
+typedef enum clq_selftest_depth {
+    CLQ_SELFTEST_DEFAULT = 0, /* as quick, and one large problem for each variant */
+    CLQ_SELFTEST_QUICK = 1,   /* small hard problems, on enough programs to use each build option once */
+    CLQ_SELFTEST_FULL = 2,    /* as the default, on every program */
+} clq_selftest_depth;
+
+typedef struct clq_selftest_options {
+    size_t size;
+    const char *operation; /* NULL: all */
+    clq_selftest_depth depth;
+} clq_selftest_options;
+
+#define CLQ_SELFTEST_OPTIONS(...) (&(clq_selftest_options){.size = sizeof(clq_selftest_options), __VA_ARGS__})
+
+/* Holds each variant against the reference. */
+CLQ_API clq_status clq_selftest(clq_context *context, const clq_selftest_options *options, clq_kernel_report **report,
+                                clq_error *error);
+
+#endif

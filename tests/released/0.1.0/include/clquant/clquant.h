@@ -1,0 +1,16 @@
+/* The whole public API, except opencl.h, which needs OpenCL's own headers. */
+#ifndef CLQUANT_CLQUANT_H
+#define CLQUANT_CLQUANT_H
+
+#include "clquant/bench.h"
+#include "clquant/calibrate.h"
+#include "clquant/cast.h"
+#include "clquant/checkpoint.h"
+#include "clquant/compare.h"
+#include "clquant/context.h"
+#include "clquant/convolution.h"
+#include "clquant/quantize.h"
+#include "clquant/status.h"
+#include "clquant/tensor.h"
+
+#endif

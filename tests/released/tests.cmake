@@ -1,0 +1,13 @@
+# These tests use only the command, the shared library and Python's standard library.
+find_package(Python3 3.10 COMPONENTS Interpreter)
+if(NOT Python3_FOUND)
+  message(STATUS "Without Python 3.10, the tests of pinned releases are left out")
+  return()
+endif()
+foreach(kind Outputs Interface)
+  string(TOLOWER released_${kind} name)
+  add_custom_target(${name} DEPENDS product)
+  add_test(NAME ${name} COMMAND Python3::Interpreter ${CMAKE_CURRENT_LIST_DIR}/check.py -k ${kind})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT CLQUANT_NATIVE_DIR=${PROJECT_BINARY_DIR} CLQ_TUNING_DIR=)
+  file(APPEND ${CMAKE_CURRENT_BINARY_DIR}/names.txt "${name}\n")
+endforeach()
