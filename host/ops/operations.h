@@ -6,6 +6,7 @@
 
 /* Each family lists its own, and ends with NULL. */
 extern const clqi_operation *const clqi_quantization_operations[];
+extern const clqi_operation *const clqi_gguf_operations[];
 extern const clqi_operation *const clqi_calibration_operations[];
 extern const clqi_operation *const clqi_convolution_operations[];
 

@@ -9,6 +9,7 @@
 #include "clquant/compare.h"
 #include "clquant/context.h"
 #include "clquant/convolution.h"
+#include "clquant/gguf_types.h"
 #include "clquant/quantize.h"
 #include "clquant/status.h"
 #include "clquant/tensor.h"

@@ -79,6 +79,10 @@ typedef struct clq_quantize_options {
     bool biased_codes;     /* signed integers are stored as q + 8 or q + 128, as compressed-tensors packs them */
     bool given_scales;     /* the output's scales and zero points are read, not written (float-scaled schemes) */
     bool allow_not_finite; /* MX: encode NaN and infinity. Otherwise they are CLQ_NOT_FINITE, naming the first */
+    /* How much each column's error matters to a search: the mean square of the activations that multiply it, in any
+     * unit. In host memory, finite and not negative. NULL means that all matter alike. */
+    const float *importances;
+    uint64_t importance_count; /* the number of columns */
 } clq_quantize_options;
 
 #define CLQ_QUANTIZE_OPTIONS(...) (&(clq_quantize_options){.size = sizeof(clq_quantize_options), __VA_ARGS__})

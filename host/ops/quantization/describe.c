@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "base/tensor.h"
+#include "ops/gguf/describe.h"
 #include "ops/quantization/options.h"
 
 enum {
@@ -140,6 +141,8 @@ clq_status clq_quantized_describe(const clq_tensor *input, const clq_quantize_op
 {
     if (!output)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "there is nowhere to put the description");
+    if (clqi_names_gguf_type(options))
+        return clqi_gguf_describe(input, options, &(clqi_gguf_problem){0}, output, error);
     clqi_description description;
     CLQI_TRY(clqi_describe(input, options, &description, error));
     *output = description.parts;

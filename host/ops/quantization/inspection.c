@@ -48,13 +48,21 @@ static clq_status find_outside(const clq_tensor *tensor, float low, float high, 
 
 clq_status clqi_refuse_not_finite(const clq_tensor *values, clq_error *error)
 {
+    return clqi_refuse_beyond(values, FLT_MAX, "f32", error);
+}
+
+clq_status clqi_refuse_beyond(const clq_tensor *values, float limit, const char *scheme, clq_error *error)
+{
     uint64_t index;
     float value = 0;
-    CLQI_TRY(find_outside(values, -FLT_MAX, FLT_MAX, &index, &value, error));
+    CLQI_TRY(find_outside(values, -limit, limit, &index, &value, error));
     if (index == clqi_tensor_count(values))
         return CLQI_FAIL(error, CLQ_MISMATCH, "the device reported a NaN or an infinity where there is none");
     clqi_text position = {0};
     clqi_text_append_position(&position, values->shape, values->rank, index);
+    if (isfinite(value))
+        return CLQI_FAIL(error, CLQ_BAD_INPUT, "the value at %s is %g, and %s holds magnitudes up to %g", position.chars,
+                         value, scheme, limit);
     return CLQI_FAIL(error, CLQ_NOT_FINITE, "the value at %s is %s", position.chars, isnan(value) ? "NaN" : "infinite");
 }
 

@@ -111,6 +111,8 @@ clq_status clqi_resolve_options(const clq_quantize_options *given, uint32_t rank
     CLQI_TRY(clq_scheme_find(options->scheme, &info, error));
     *scheme = (const clqi_scheme *)info;
     options->scheme = info->name;
+    if (options->importances)
+        return REFUSE("%s takes no importances", info->name);
     CLQI_TRY(resolve_scales(info, options, error));
     CLQI_TRY(resolve_rule(info, options, error));
     CLQI_TRY(resolve_grouping(info, rank, options, error));

@@ -3,6 +3,7 @@
 
 #include "base/float_mode.h"
 #include "base/tensor.h"
+#include "ops/gguf/quantize.h"
 #include "ops/quantization/arrange.h"
 #include "ops/quantization/bands.h"
 #include "ops/quantization/cases.h"
@@ -104,6 +105,9 @@ static clq_status quantize(call *work, const clq_quantize_options *options, clq_
 {
     const clqi_quantization *problem = &work->description.problem;
     const clq_quantize_options *resolved = &work->description.parts.options;
+    const clq_quantize_options *wanted = options || !work->parts ? options : &work->parts->options;
+    if (clqi_names_gguf_type(wanted))
+        return clqi_gguf_quantize(work->context, work->values, wanted, work->parts, error);
     CLQI_TRY(begin(work, options, "the input", error));
     if (clqi_scale_format(problem) == CLQ_SCALE_E4M3)
         CLQI_TRY(settle_global_scale(work, error));
@@ -134,6 +138,8 @@ static clq_status dequantize(call *work, const clq_quantize_options *options, cl
          memcmp(output->shape, work->parts->shape, output->rank * sizeof *output->shape) != 0))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
                          "the output must have the shape of the tensor that was quantized");
+    if (work->parts && clqi_names_gguf_type(&work->parts->options))
+        return clqi_gguf_dequantize(work->context, work->parts, output, error);
     CLQI_TRY(begin(work, options, "the output", error));
     if (clqi_tensor_count(output) == 0)
         return CLQ_OK;

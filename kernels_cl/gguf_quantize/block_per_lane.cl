@@ -1,0 +1,98 @@
+/* Quantization to GGUF's types for CPUs: a work-item takes a long stretch, 16 blocks at a time. They are transposed so
+ * that each has a lane of its own, and then no step of the search crosses lanes.
+ * Defined by: reference/gguf/search.c, bit for bit.
+ * Options:    VALUES_PER_ITEM. */
+#include "common/runs.h"
+#include "gguf/whole_block.h"
+
+#define INTERLEAVE_ONES(a, b, at) __builtin_shufflevector(a, b, at, at + 8, at + 1, at + 9, at + 4, at + 12, at + 5, at + 13)
+#define INTERLEAVE_TWOS(a, b, at) __builtin_shufflevector(a, b, at, at + 1, at + 8, at + 9, at + 4, at + 5, at + 12, at + 13)
+
+/* Stores the transpose of eight rows in every other float8 of `target`. */
+INLINE void store_transposed(const float8 *rows, __local float8 *target)
+{
+    float8 quads[8];
+#pragma unroll
+    for (uint i = 0; i < 8; i += 4) {
+        const float8 first_low = INTERLEAVE_ONES(rows[i], rows[i + 1], 0);
+        const float8 first_high = INTERLEAVE_ONES(rows[i], rows[i + 1], 2);
+        const float8 second_low = INTERLEAVE_ONES(rows[i + 2], rows[i + 3], 0);
+        const float8 second_high = INTERLEAVE_ONES(rows[i + 2], rows[i + 3], 2);
+        quads[i] = INTERLEAVE_TWOS(first_low, second_low, 0);
+        quads[i + 1] = INTERLEAVE_TWOS(first_low, second_low, 2);
+        quads[i + 2] = INTERLEAVE_TWOS(first_high, second_high, 0);
+        quads[i + 3] = INTERLEAVE_TWOS(first_high, second_high, 2);
+    }
+#pragma unroll
+    for (uint i = 0; i < 4; i++) {
+        target[2 * i] = (float8)(quads[i].lo, quads[i + 4].lo);
+        target[2 * i + 8] = (float8)(quads[i].hi, quads[i + 4].hi);
+    }
+}
+
+INLINE void load_importances(__global const float *importances, const ulong *columns, uint first, uint count,
+                             __local float16 *target)
+{
+    for (uint i = 0; i < count; i += 8) {
+        for (uint side = 0; side < 2; side++) {
+            float8 rows[8];
+#pragma unroll
+            for (uint row = 0; row < 8; row++)
+                rows[row] = LOAD(float8, importances + columns[8 * side + row] + first + i);
+            store_transposed(rows, (__local float8 *)(target + i) + side);
+        }
+    }
+}
+
+/* Lanes past `count` repeat the last block. */
+INLINE void load_values(__global const stored_float *batch, uint count, uint block_values, __local float16 *target)
+{
+    for (uint i = 0; i < block_values; i += 16) {
+        for (uint side = 0; side < 2; side++) {
+            float8 low[8];
+            float8 high[8];
+#pragma unroll
+            for (uint row = 0; row < 8; row++) {
+                const float16 values = load_floats(batch + LESSER(8 * side + row, count - 1) * block_values + i);
+                low[row] = values.lo;
+                high[row] = values.hi;
+            }
+            store_transposed(low, (__local float8 *)(target + i) + side);
+            store_transposed(high, (__local float8 *)(target + i + 8) + side);
+        }
+    }
+}
+
+INLINE void store_blocks(__local const uint *image, uint count, uint block_bytes, __global uchar *target)
+{
+    for (uint lane = 0; lane < count; lane++, target += block_bytes) {
+        for (uint word = 0; word < block_bytes / 4; word++)
+            STORE(uint, target + 4 * word, image[word * LANES + lane]);
+        for (uint i = block_bytes & ~3U; i < block_bytes; i++)
+            target[i] = image[i / 4 * LANES + lane] >> 8 * (i % 4);
+    }
+}
+
+__kernel void quantize(GGUF_QUANTIZE_PARAMETERS)
+{
+    __local workspace space;
+    const uint blocks_per_item = VALUES_PER_ITEM / problem.block_values;
+    const ulong first = get_global_id(0) * (ulong)blocks_per_item;
+    const ulong end = LESSER(first + blocks_per_item, problem.block_count);
+    ulong across = first % problem.blocks_per_row;
+    uint16 largest = 0;
+    for (ulong block = first; block < end; block += LANES) {
+        const uint count = LESSER(end - block, LANES);
+        ulong columns[LANES];
+        for (uint lane = 0; lane < LANES; lane++) {
+            columns[lane] = across * problem.block_values;
+            across = across + 1 == problem.blocks_per_row ? 0 : across + 1;
+        }
+        load_values(input + block * problem.block_values, count, problem.block_values, space.values);
+        largest = greatest(largest, encode_block(&space, importances, columns, &problem));
+        store_blocks((__local const uint *)space.image, count, problem.block_bytes,
+                     blocks + block * problem.block_bytes);
+    }
+    if (any(largest > problem.largest_value_bits))
+        atomic_or(out_of_range, 1);
+}
