@@ -92,7 +92,36 @@ void clq_buffer_destroy(clq_buffer *buffer)
 {
     if (!buffer)
         return;
-    clqi_memory_release(buffer->memory);
-    free(buffer->host);
+    if (!buffer->is_borrowed) {
+        clqi_memory_release(buffer->memory);
+        free(buffer->host);
+    }
     free(buffer);
+}
+
+void *clqi_buffer_host(const clq_buffer *buffer)
+{
+    return buffer->memory ? clqi_memory_host(buffer->memory) : buffer->host;
+}
+
+clq_status clqi_buffer_borrow(clq_context *context, const clq_buffer *original, clq_buffer **borrowed, clq_error *error)
+{
+    if (context->owner == original->context->owner) {
+        *borrowed = malloc(sizeof **borrowed);
+        if (!*borrowed)
+            return CLQI_OUT_OF_MEMORY(error);
+        **borrowed = (clq_buffer){context, original->bytes, original->memory, original->host, .is_borrowed = true};
+        return CLQ_OK;
+    }
+    CLQI_TRY(clq_buffer_create(context, original->bytes, borrowed, error));
+    void *copy = clqi_allocate(original->bytes);
+    clq_status status = copy ? clq_buffer_read(original, 0, copy, original->bytes, error) : CLQI_OUT_OF_MEMORY(error);
+    if (status == CLQ_OK)
+        status = clq_buffer_write(*borrowed, 0, copy, original->bytes, error);
+    free(copy);
+    if (status != CLQ_OK) {
+        clq_buffer_destroy(*borrowed);
+        *borrowed = NULL;
+    }
+    return status;
 }

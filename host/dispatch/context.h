@@ -35,6 +35,7 @@ struct clq_buffer {
     uint64_t bytes;
     clqi_memory *memory; /* on a device; or */
     void *host;          /* on the reference */
+    bool is_borrowed;
 };
 
 /* Leaves options->variant unchecked: only ops/ knows the variants. `opencl_queue` may be NULL. */

@@ -19,6 +19,14 @@ static inline clqi_data clqi_data_of(const clq_tensor *tensor)
 clq_status clqi_buffer_check(const clq_context *context, const clq_buffer *buffer, const char *name, uint64_t bytes,
                              clq_error *error);
 
+/* Where the host can reach a buffer between calls; NULL if it cannot. */
+void *clqi_buffer_host(const clq_buffer *buffer);
+
+/* A buffer of `context` with the contents of another context's, for reading only: the same memory where they share a
+ * device, and otherwise a copy. Destroy it first. */
+clq_status clqi_buffer_borrow(clq_context *context, const clq_buffer *original, clq_buffer **borrowed,
+                              clq_error *error);
+
 /* A variant with its tunables, built into a program. It belongs to its context. */
 typedef struct clqi_build clqi_build;
 

@@ -112,6 +112,9 @@ const void *clqi_sampler_fetch(clqi_sampler *sampler, uint32_t operand, uint64_t
 /* Which of `count` units to recompute in turn number `turn`: the first, the last, then seeded ones. */
 uint64_t clqi_sampler_pick(clqi_sampler *sampler, uint32_t turn, uint64_t count);
 
+/* Notes the bits that element `index` of a written operand must have after the run. Any NaN stands for any other. */
+void clqi_sampler_expect(clqi_sampler *sampler, uint32_t operand, uint64_t index, uint32_t bits);
+
 typedef struct clqi_operation {
     const char *name;
     const clqi_variant *variants; /* preferred first; the last accepts every problem on every device */
@@ -131,6 +134,9 @@ typedef struct clqi_operation {
     bool (*agrees)(const void *parameters, void *const *actual, void *const *expected, clqi_mismatch *mismatch);
     /* Recomputes a few parts of a result, in under 3% of the time of a large one. */
     bool (*sample_agrees)(const void *parameters, clqi_sampler *sampler, clqi_mismatch *mismatch);
+    /* Takes the place of `sample_agrees` for an operation that works in place. Before the run, it computes a few
+     * results from the operands that are read, for clqi_sampler_expect(). They are f32 or bytes. */
+    void (*foresee)(const void *parameters, const void *const *data, clqi_sampler *sampler);
 
     /* The generators fill a zeroed case, and return false past their last index. */
     /* One problem for each program that is worth testing. */
@@ -149,6 +155,12 @@ typedef struct clqi_operation {
 /* Compares `bytes` of an operand, which start at its byte `first_byte`. */
 bool clqi_bytes_agree(const clqi_operand *operand, uint64_t first_byte, const void *actual, const void *expected,
                       uint64_t bytes, clqi_mismatch *mismatch);
+
+/* Whether two f32 have the same bits, or are both NaN: devices differ in the NaN that they make. */
+static inline bool clqi_same_float_bits(uint32_t a, uint32_t b)
+{
+    return a == b || (a << 1 > 0xFF000000U && b << 1 > 0xFF000000U);
+}
 
 /* Compares every written operand. */
 bool clqi_outputs_agree(const clqi_operation *operation, const void *parameters, void *const *actual,

@@ -9,12 +9,23 @@
 #include "base/random.h"
 #include "dispatch/execute.h"
 
+enum {
+    MAX_EXPECTATIONS = 4096,
+};
+
+typedef struct expectation {
+    uint32_t operand, bits;
+    uint64_t index;
+} expectation;
+
 struct clqi_sampler {
     const clqi_data *data;
     clqi_operand operands[CLQI_MAX_OPERANDS];
     void *mirrors[CLQI_MAX_OPERANDS]; /* of device buffers; only the fetched pages are ever touched */
     bool is_queue_idle;
     uint64_t *random_state;
+    expectation *expectations;
+    size_t expectation_count;
     clq_status status;
     clq_error *error;
 };
@@ -43,6 +54,12 @@ const void *clqi_sampler_fetch(clqi_sampler *sampler, uint32_t operand, uint64_t
 uint64_t clqi_sampler_pick(clqi_sampler *sampler, uint32_t turn, uint64_t count)
 {
     return turn == 0 ? 0 : turn == 1 ? count - 1 : clqi_random_below(sampler->random_state, count);
+}
+
+void clqi_sampler_expect(clqi_sampler *sampler, uint32_t operand, uint64_t index, uint32_t bits)
+{
+    if (sampler->expectation_count < MAX_EXPECTATIONS)
+        sampler->expectations[sampler->expectation_count++] = (expectation){operand, bits, index};
 }
 
 bool clqi_bytes_agree(const clqi_operand *operand, uint64_t first_byte, const void *actual, const void *expected,
@@ -164,8 +181,73 @@ static clq_status execute_and_recompute(const clqi_prepared *prepared, clqi_samp
     return clqi_compare_results(operation, prepared->parameters, actual, expected, error);
 }
 
+static clq_status check_expectation(clqi_sampler *sampler, expectation expected, clq_error *error)
+{
+    const clqi_operand *operand = &sampler->operands[expected.operand];
+    const uint64_t at = expected.index * operand->element_bytes;
+    const unsigned char *bytes = clqi_sampler_fetch(sampler, expected.operand, at, operand->element_bytes);
+    CLQI_TRY(sampler->status);
+    uint32_t actual = 0;
+    memcpy(&actual, bytes + at, operand->element_bytes);
+    if (clqi_same_float_bits(actual, expected.bits))
+        return CLQ_OK;
+    return report(&(clqi_mismatch){operand->name, expected.index, actual, expected.bits}, error);
+}
+
+static clq_status foresee_and_execute(const clqi_prepared *prepared, clqi_sampler *sampler, int rounds,
+                                      clq_error *error)
+{
+    /* With no launches, this waits for whatever a caller has put in the queue. */
+    CLQI_TRY(clqi_program_run(prepared->context->device, prepared->build->program, NULL, 0, NULL, 0, NULL, error));
+    sampler->is_queue_idle = true;
+    const void *inputs[CLQI_MAX_OPERANDS] = {0};
+    for (uint32_t i = 0; i < prepared->operation->operand_count; i++)
+        if (sampler->operands[i].access & CLQI_READ)
+            inputs[i] = fetch_whole(sampler, i);
+    CLQI_TRY(sampler->status);
+    const fenv_t mode = clqi_float_mode_reset();
+    for (int round = 0; round < rounds && sampler->expectation_count < MAX_EXPECTATIONS; round++)
+        prepared->operation->foresee(prepared->parameters, inputs, sampler);
+    clqi_float_mode_restore(&mode);
+    CLQI_TRY(clqi_execute(prepared, sampler->data, NULL, error));
+    for (size_t i = 0; i < sampler->expectation_count; i++)
+        CLQI_TRY(check_expectation(sampler, sampler->expectations[i], error));
+    return CLQ_OK;
+}
+
+clq_status clqi_execute_foreseen(const clqi_prepared *prepared, const clqi_data *data, int rounds, clq_error *error)
+{
+    clqi_sampler sampler = open_sampler(prepared, data, error);
+    sampler.expectations = malloc(MAX_EXPECTATIONS * sizeof *sampler.expectations);
+    const clq_status status =
+        sampler.expectations ? foresee_and_execute(prepared, &sampler, rounds, error) : CLQI_OUT_OF_MEMORY(error);
+    free(sampler.expectations);
+    free_each(sampler.mirrors);
+    return status;
+}
+
+/* Foreseeing on a discrete device downloads the operands, so only a seeded share of the runs is checked there: one that
+ * keeps the transfers to a few percent of the work. */
+static bool is_worth_foreseeing(const clqi_prepared *prepared, const clqi_data *data)
+{
+    if (prepared->context->info.shares_host_memory)
+        return true;
+    clqi_operand operands[CLQI_MAX_OPERANDS];
+    prepared->operation->operands(prepared->parameters, operands);
+    uint64_t download = 1;
+    for (uint32_t i = 0; i < prepared->operation->operand_count; i++)
+        download += data[i].buffer && operands[i].access & CLQI_READ ? operands[i].bytes : 0;
+    const clqi_cost cost = prepared->operation->cost(prepared->parameters);
+    const uint64_t allowance = 16384 + cost.bytes / 4096 + cost.operations / 65536;
+    return clqi_random_below(&prepared->context->sample_state, download) < allowance;
+}
+
 static clq_status execute_and_check(const clqi_prepared *prepared, const clqi_data *data, clq_error *error)
 {
+    if (prepared->context->verify != CLQ_VERIFY_ALL && prepared->operation->foresee)
+        return prepared->context->verify != CLQ_VERIFY_OFF && is_worth_foreseeing(prepared, data)
+                   ? clqi_execute_foreseen(prepared, data, 1, error)
+                   : clqi_execute(prepared, data, NULL, error);
     if (prepared->context->verify != CLQ_VERIFY_ALL) {
         CLQI_TRY(clqi_execute(prepared, data, NULL, error));
         return prepared->context->verify == CLQ_VERIFY_OFF ? CLQ_OK : clqi_check_sample(prepared, data, error);

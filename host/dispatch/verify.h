@@ -15,6 +15,9 @@ clq_status clqi_compare_results(const clqi_operation *operation, const void *par
 /* Recomputes a few parts of a finished result. */
 clq_status clqi_check_sample(const clqi_prepared *prepared, const clqi_data *data, clq_error *error);
 
+/* Executes an operation that has `foresee`, and checks what `rounds` calls of that expect. */
+clq_status clqi_execute_foreseen(const clqi_prepared *prepared, const clqi_data *data, int rounds, clq_error *error);
+
 /* Executes, then checks as much as the context asks for. */
 clq_status clqi_execute_verified(const clqi_prepared *prepared, const clqi_data *data, clq_error *error);
 

@@ -159,6 +159,8 @@ static clq_status run_and_compare(clqi_workload *workload, clqi_prepared *prepar
     }
     CLQI_TRY(transfer(workload, CLQI_READ_WRITE, true, error));
     CLQI_TRY(clqi_pack(prepared, workload->on_host, error));
+    if (workload->operation->foresee && !clqi_workload_is_checked_whole(workload))
+        return clqi_execute_foreseen(prepared, workload->on_device, SAMPLE_ROUNDS, error);
     CLQI_TRY(clqi_execute(prepared, workload->on_device, NULL, error));
     CLQI_TRY(transfer(workload, CLQI_WRITE, false, error));
     if (clqi_workload_is_checked_whole(workload)) {

@@ -16,6 +16,7 @@ const clqi_operation *clqi_operation_at(size_t index)
         clqi_calibration_operations,
         clqi_convolution_operations,
         clqi_gguf_operations,
+        clqi_rounding_operations,
     };
     for (size_t family = 0; family < CLQI_COUNT(families); family++)
         for (const clqi_operation *const *row = families[family]; *row; row++)

@@ -9,6 +9,7 @@ extern const clqi_operation *const clqi_quantization_operations[];
 extern const clqi_operation *const clqi_gguf_operations[];
 extern const clqi_operation *const clqi_calibration_operations[];
 extern const clqi_operation *const clqi_convolution_operations[];
+extern const clqi_operation *const clqi_rounding_operations[];
 
 /* All of them, in turn; NULL past the last. */
 const clqi_operation *clqi_operation_at(size_t index);

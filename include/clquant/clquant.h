@@ -11,6 +11,7 @@
 #include "clquant/convolution.h"
 #include "clquant/gguf_types.h"
 #include "clquant/quantize.h"
+#include "clquant/rounding.h"
 #include "clquant/status.h"
 #include "clquant/tensor.h"
 

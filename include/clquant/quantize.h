@@ -12,6 +12,7 @@ typedef enum clq_scale_rule {
     CLQ_RULE_EVEN = 3,
     CLQ_RULE_MAX = 4,
     CLQ_RULE_SEARCH = 5,
+    CLQ_RULE_SIGNED = 6, /* symmetric int4: a search whose scales may be negative */
 } clq_scale_rule;
 
 typedef enum clq_layout {

@@ -6,6 +6,7 @@
 #define exact_add(a, b) ((a) + (b))
 #define exact_multiply(a, b) ((a) * (b))
 #define exact_divide(a, b) ((a) / (b))
+#define exact_fma(a, b, c) fused_multiply_add((a), (b), (c))
 
 #else
 
@@ -84,6 +85,39 @@ static inline float exact_add(float a, float b)
         (as_uint(a) ^ as_uint(b)) >> 31 ? aligned - exact_significand(small) : aligned + exact_significand(small);
     return sum ? exact_round(as_uint(large), sum, exact_exponent(small))
                : as_float(as_uint(a) & as_uint(b) & 0x80000000);
+}
+
+static inline bool exact_is_subnormal(float x)
+{
+    return exact_field(x) == 0 && !exact_is_special(x);
+}
+
+static inline float exact_fma(float a, float b, float c)
+{
+    const float result = fma(exact_stand_in(a), exact_stand_in(b), exact_stand_in(c));
+    if (exact_field(a) == 255 || exact_field(b) == 255 || exact_field(c) == 255)
+        return result;
+    if (exact_is_special(a) || exact_is_special(b))
+        return exact_is_special(c) ? result : c;
+    if (exact_field(a) && exact_field(b) && !exact_is_subnormal(c) && exact_field(result) > 1)
+        return result;
+    if (exact_is_special(c))
+        return exact_multiply(a, b);
+
+    /* Both terms get their leading one at bit 59. What the smaller loses in the alignment leaves a sticky bit. */
+    const ulong product = exact_significand(a) * exact_significand(b);
+    const int product_shift = (int)clz(product) - 4, c_shift = (int)clz(exact_significand(c)) - 4;
+    const int product_exponent = exact_exponent(a) + exact_exponent(b) - product_shift;
+    const int c_exponent = exact_exponent(c) - c_shift;
+    const ulong p = product << product_shift, q = exact_significand(c) << c_shift;
+    const bool product_is_larger = product_exponent > c_exponent || (product_exponent == c_exponent && p > q);
+    const ulong large = product_is_larger ? p : q, small = product_is_larger ? q : p;
+    const int gap = min((int)abs(product_exponent - c_exponent), 63);
+    const ulong aligned = small >> gap | (small >> gap << gap != small);
+    const uint product_sign = as_uint(a) ^ as_uint(b);
+    const ulong sum = (product_sign ^ as_uint(c)) >> 31 ? large - aligned : large + aligned;
+    return sum ? exact_round(product_is_larger ? product_sign : as_uint(c), sum, max(product_exponent, c_exponent))
+               : 0.0f;
 }
 
 #endif

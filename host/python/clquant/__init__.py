@@ -21,6 +21,7 @@ from clquant._errors import (
 )
 from clquant._layers import Geometry, Layer, conv, conv_integer, matmul_integer
 from clquant._quantize import Quantized, quantize, schemes
+from clquant._rounding import Moments, Rounding
 
 __all__ = [
     "Calibration",
@@ -35,11 +36,13 @@ __all__ = [
     "Histogram",
     "InputError",
     "Layer",
+    "Moments",
     "OutOfMemoryError",
     "OutputExistsError",
     "QuantizationWarning",
     "Quantized",
     "Range",
+    "Rounding",
     "TensorReport",
     "conv",
     "conv_integer",

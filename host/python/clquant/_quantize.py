@@ -118,6 +118,7 @@ def quantize(
     zero_points: Array = None,
     allow_not_finite: bool = False,
     device: DeviceLike = "auto",
+    _rounding: tuple[Any, int, int] | None = None,
 ) -> Quantized:
     """Quantizes a float array along its last axis. `schemes()` lists the schemes.
 
@@ -157,7 +158,8 @@ def quantize(
             array = given[name] if name in given else _arrays.empty(_arrays.shape_of(part), part.dtype, x)
             parts[name] = _attach(described, name, array).array
     context = context_for(device)
-    context._call(lib.clq_quantize, context._handle, source.tensor, ffi.NULL, described)
+    function = lib.clq_quantize_rounded if _rounding else lib.clq_quantize
+    context._call(function, context._handle, *(_rounding or ()), source.tensor, ffi.NULL, described)
     results = {name: _arrays.beside(parts.get(name), x) for name in _PARTS}
     resolved = _native.text(described.options.scheme)
     return Quantized(resolved, shape, dtype, **results, _options=options, _device=device)

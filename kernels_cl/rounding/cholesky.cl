@@ -1,0 +1,70 @@
+/* A panel of Cholesky's factorization: one work-group for its diagonal block, then a work-item for each LANES columns.
+ * Defined by: reference/cholesky.c.
+ * Options:    LANES.
+ * Assumes:    the columns beyond the block are a multiple of LANES. */
+#include "rounding/lines.h"
+
+INLINE bool passes(float pivot, float least_pivot)
+{
+    return as_int(pivot) >= as_int(least_pivot) && as_uint(pivot) < F32_INFINITY;
+}
+
+/* With 16 lanes, the compiler's own fma stays inline where PoCL's would be a call. */
+#if LANES == 16
+#define scalar_fma __builtin_fmaf
+#else
+#define scalar_fma exact_fma
+#endif
+
+/* A work-item owns columns of the block, so each step needs only the finished row before it. */
+__kernel void factor_block(__global float *matrix, __global uint *has_failed, cholesky_arguments problem)
+{
+    __local float block[PANEL_LINES][PANEL_LINES + 1];
+    const int count = (int)problem.count, me = (int)get_local_id(0), workers = (int)get_local_size(0);
+    for (int row = 0; row < count; row++)
+        for (int column = me; column < count; column += workers)
+            if (column >= row)
+                block[row][column] = matrix[index_in(problem.matrix, row, column)];
+    for (int k = 0; k < count; k++) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const float pivot = block[k][k];
+        const bool is_usable = passes(pivot, problem.least_pivot);
+        if (!is_usable && me == 0)
+            *has_failed = 1;
+        for (int column = k + 1 + me; column < count; column += workers)
+            block[column][k] = is_usable ? exact_divide(block[k][column], pivot) : 0.0f;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int column = k + 1 + me; column < count; column += workers)
+            for (int row = k + 1; row <= column; row++)
+                block[row][column] =
+                    scalar_fma(as_float(as_uint(block[row][k]) ^ F32_SIGN), block[k][column], block[row][column]);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int row = 0; row < count; row++)
+        for (int column = me; column < count; column += workers)
+            matrix[index_in(problem.matrix, row, column)] = block[row][column];
+}
+
+__kernel void factor_columns(__global float *matrix, __global uint *has_failed, cholesky_arguments problem)
+{
+    const long column = problem.count + get_global_id(0) * LANES;
+    if (column >= problem.size)
+        return;
+    __global float *corner = matrix + problem.matrix.first;
+    const long stride = problem.matrix.stride;
+    for (int row = 0; row < problem.count; row++) {
+        lane_float sum = FLOATS_AT(corner + row * stride + column);
+        for (int k = 0; k < row; k++)
+            sum = exact_fma(negated(corner[row * stride + k]), FLOATS_AT(corner + k * stride + column), sum);
+        FLOATS_AT(corner + row * stride + column) = sum;
+        const float pivot = corner[row * stride + row];
+        const lane_float lower = passes(pivot, problem.least_pivot) ? exact_divide(sum, pivot) : splat(0.0f);
+#if LANES == 16
+#pragma unroll
+        for (int lane = 0; lane < LANES; lane++)
+            corner[(column + lane) * stride + row] = lower[lane];
+#else
+        corner[column * stride + row] = lower;
+#endif
+    }
+}
