@@ -4,39 +4,30 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/utf8.h"
+
 const char *clq_version(void)
 {
     return CLQI_VERSION;
 }
 
-/* The length of the printable UTF-8 character at `text`, or 0. */
-static size_t printable_length(const unsigned char *text)
+static bool is_printable(uint32_t point)
 {
-    if (text[0] < 0x80)
-        return text[0] >= 0x20 && text[0] != 0x7F;
-    if (text[0] < 0xC2 || text[0] > 0xF4)
-        return 0;
-    const size_t length = text[0] < 0xE0 ? 2 : text[0] < 0xF0 ? 3 : 4;
-    uint32_t point = text[0] & (0x7FU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xC0) != 0x80)
-            return 0;
-        point = point << 6 | (text[i] & 0x3FU);
-    }
-    const uint32_t least = length == 2 ? 0xA0 : length == 3 ? 0x800 : 0x10000;
-    const bool is_surrogate = point >= 0xD800 && point <= 0xDFFF;
+    const bool is_control = point < 0x20 || (point >= 0x7F && point < 0xA0);
     const bool reorders_text = (point >= 0x2028 && point <= 0x202E) || (point >= 0x2066 && point <= 0x2069);
     const bool is_not_xml = point == 0xFFFE || point == 0xFFFF;
-    return point < least || point > 0x10FFFF || is_surrogate || reorders_text || is_not_xml ? 0 : length;
+    return !is_control && !reorders_text && !is_not_xml;
 }
 
 void clq_make_printable(char *text)
 {
     while (*text) {
-        const size_t length = printable_length((const unsigned char *)text);
-        if (length == 0)
+        uint32_t point = 0;
+        const size_t length = clqi_utf8_decode(text, &point);
+        if (length > 0 && is_printable(point))
+            text += length;
+        else
             *text++ = '?';
-        text += length;
     }
 }
 

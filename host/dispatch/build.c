@@ -76,7 +76,11 @@ static clq_status build_and_check(clq_context *context, const clqi_operation *op
     const char *text = variant->text ? variant->text : clqi_kernel_source_text(variant->source);
     if (!text)
         return CLQI_FAIL(error, CLQ_DEVICE_ERROR, "its source, %s, is not embedded", variant->source);
-    CLQI_TRY(clqi_program_build(context->device, text, build->options.chars, &build->program, error));
+    char *flat = NULL;
+    CLQI_TRY(clqi_kernel_source_flatten(variant->text ? variant->name : variant->source, text, &flat, error));
+    const clq_status status = clqi_program_build(context->device, flat, build->options.chars, &build->program, error);
+    free(flat);
+    CLQI_TRY(status);
     return clqi_check_hard_cases(context, operation, build, parameters, error);
 }
 
@@ -108,13 +112,20 @@ clq_status clqi_build_get(clq_context *context, const clqi_operation *operation,
     clqi_build_options(operation, variant, parameters, tunables, &options);
     pthread_mutex_lock(&context->owner->builds_lock);
     clqi_build *build = *found = find_or_add(context->owner, variant, tunables, &options);
+    clq_status status = build ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
     if (build && !build->program && build->failure.status == CLQ_OK) {
-        build->failure.status = build_and_check(context, operation, parameters, build, &build->failure);
-        if (build->failure.status != CLQ_OK)
-            clqi_error_prefix(&build->failure, "%s failed its self-check", variant->name);
+        clq_error failure = {0};
+        failure.status = build_and_check(context, operation, parameters, build, &failure);
+        /* A full disk is no fault of the variant, so it is not held against it and no other is tried. */
+        if (failure.status == CLQ_IO_ERROR) {
+            status = CLQI_FAIL(error, CLQ_IO_ERROR, "%s", failure.message);
+        } else if (failure.status != CLQ_OK) {
+            clqi_error_prefix(&failure, "%s failed its self-check", variant->name);
+            build->failure = failure;
+        }
     }
     pthread_mutex_unlock(&context->owner->builds_lock);
-    return build ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
+    return status;
 }
 
 clq_status clqi_build_get_tuned(clq_context *context, const clqi_operation *operation, const clqi_variant *variant,

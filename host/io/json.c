@@ -199,25 +199,6 @@ clq_status clqi_json_load(const char *path, json_t **object, clq_error *error)
     return status;
 }
 
-bool clqi_is_utf8(const char *text)
-{
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        const int following = *at < 0x80 ? 0 : *at < 0xE0 ? 1 : *at < 0xF0 ? 2 : 3;
-        const uint32_t least = (const uint32_t[]){0, 0x80, 0x800, 0x10000}[following];
-        if (following && (*at < 0xC0 || *at > 0xF4))
-            return false;
-        uint32_t point = *at++ & 0x7FU >> following;
-        for (int i = 0; i < following; i++, at++) {
-            if ((*at & 0xC0) != 0x80)
-                return false;
-            point = point << 6 | (*at & 0x3FU);
-        }
-        if (point < least || point > 0x10FFFF || (point >= 0xD800 && point <= 0xDFFF))
-            return false;
-    }
-    return true;
-}
-
 const char *clqi_json_literal(const json_t *value)
 {
     return json_string_length(value) > 0 && !*json_string_value(value) ? json_string_value(value) + 1 : NULL;

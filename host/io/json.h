@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 /* Parses an object or an array, within io/limits.h, after any byte-order mark. Of repeated keys the last counts.
  * A number that Jansson cannot hold (NaN, Infinity, 1e999, an integer past 64 bits) becomes a "literal": a string that
@@ -16,9 +17,6 @@ clq_status clqi_json_parse_strict(const char *text, size_t bytes, json_t **value
 
 /* clqi_json_parse() on a file, which must hold an object. The error names the path. */
 clq_status clqi_json_load(const char *path, json_t **object, clq_error *error);
-
-/* Whether a JSON string can hold `text`. */
-bool clqi_is_utf8(const char *text);
 
 /* The text of a literal; NULL for any other value. */
 const char *clqi_json_literal(const json_t *value);

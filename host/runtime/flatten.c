@@ -1,4 +1,4 @@
-/* What the build does to our own kernels, done at run time to a user's: each embedded header is put in once. */
+/* Replacing a kernel's #include lines by the embedded headers, since a driver cannot find them on disk. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,11 +59,11 @@ static void flatten(flattening *state, const char *name, const char *line)
         const clqi_kernel_source *header = included_by(line);
         if (header && is_first_sight(state, header)) {
             flatten(state, header->name, header->text);
-            mark_line(state, number + 1, name);
-        } else {
-            fwrite(line, 1, header ? 0 : length, state->output);
             fputc('\n', state->output);
+            mark_line(state, number, name);
         }
+        fwrite(line, 1, header ? 0 : length, state->output);
+        fputc('\n', state->output);
         line += length + (line[length] == '\n');
     }
 }

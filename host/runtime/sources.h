@@ -1,4 +1,4 @@
-/* The files of kernels_cl/, embedded by the build: kernels flattened, and headers as they are. */
+/* The files of kernels_cl/, which the build embeds as they are. */
 #ifndef CLQI_RUNTIME_SOURCES_H
 #define CLQI_RUNTIME_SOURCES_H
 

@@ -82,10 +82,11 @@ def compiler_checks(arguments: argparse.Namespace) -> Iterator[Check]:
     }
     for target, (reason, body) in PLANTED.items():
         yield f"{target} planted fault", partial(refuses_planted, checks[target], reason, body)
-    listing = run([str(arguments.build / "tests/list_programs"), *["--full"] * arguments.full]).stdout
+    kernels = arguments.build / "kernels"
+    listing = run([str(arguments.build / "tests/list_programs"), str(kernels), *["--full"] * arguments.full]).stdout
     for target, variant, source, group, *options in map(str.split, listing.splitlines()):
         # A stand-in for a vendor's instruction is there to be tested, not to be fast.
-        program = Program(arguments.build / "kernels" / source, int(group), tuple(options), "stand_in" in variant)
+        program = Program(kernels / source, int(group), tuple(options), "stand_in" in variant)
         yield f"{target} {variant} {' '.join(options)}", partial(checks[target], program)
 
 

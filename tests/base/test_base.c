@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "base/size.h"
 #include "base/tensor.h"
+#include "base/utf8.h"
 #include "support/check.h"
 
 static void sizes_saturate(void **state)
@@ -20,6 +21,41 @@ static void sizes_saturate(void **state)
     assert_int_equal(clqi_round_up(33, 32), 64);
     assert_int_equal(clqi_round_up(0, 32), 0);
     assert_int_equal(clqi_round_up(UINT64_MAX - 1, 32), CLQI_TOO_LARGE);
+}
+
+/* The edges of the table of well-formed sequences in chapter 3 of the Unicode standard. */
+static void utf8_is_decoded_strictly(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *text;
+        uint32_t point;
+    } valid[] = {{"\x7F", 0x7F},
+                 {"\xC2\x80", 0x80},
+                 {"\xDF\xBF", 0x7FF},
+                 {"\xE0\xA0\x80", 0x800},
+                 {"\xED\x9F\xBF", 0xD7FF},
+                 {"\xEE\x80\x80", 0xE000},
+                 {"\xF0\x90\x80\x80", 0x10000},
+                 {"\xF4\x8F\xBF\xBF", 0x10FFFF}};
+    static const char *const invalid[] = {"\x80",
+                                          "\xC1\xBF",
+                                          "\xC2",
+                                          "\xE0\x9F\xBF",
+                                          "\xED\xA0\x80",
+                                          "\xED\xBF\xBF",
+                                          "\xE1\x80z",
+                                          "\xF0\x8F\xBF\xBF",
+                                          "\xF4\x90\x80\x80",
+                                          "\xF8\x90\x80\x80",
+                                          "ok\xFF"};
+    for (size_t i = 0; i < CLQI_COUNT(valid); i++) {
+        uint32_t point = 0;
+        assert_int_equal(clqi_utf8_decode(valid[i].text, &point), strlen(valid[i].text));
+        assert_int_equal(point, valid[i].point);
+    }
+    for (size_t i = 0; i < CLQI_COUNT(invalid); i++)
+        assert_false(clqi_is_utf8(invalid[i]));
 }
 
 static void only_printable_text_survives(void **state)
@@ -163,6 +199,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes_saturate),
+        cmocka_unit_test(utf8_is_decoded_strictly),
         cmocka_unit_test(only_printable_text_survives),
         cmocka_unit_test(a_long_message_keeps_its_start_and_its_cause),
         cmocka_unit_test(text_is_cut_off_and_names_are_listed),

@@ -1,12 +1,16 @@
-/* Prints the programs that other devices would build, as "TARGET VARIANT SOURCE GROUP OPTIONS...", for ./dev kernels.
- * With --full it prints every program. */
+/* For ./dev kernels: list_programs FOLDER [--full]
+ * Writes each kernel to FOLDER as a driver would get it. Then prints the programs that other devices would build, as
+ * "TARGET VARIANT SOURCE GROUP OPTIONS...". With --full it prints every program. */
 #include <stdio.h>
 #include <string.h>
 
 #include "base/size.h"
 #include "dispatch/build.h"
 #include "dispatch/coverage.h"
+#include "io/path.h"
 #include "ops/operations.h"
+#include "runtime/sources.h"
+#include "support/files.h"
 
 static const clqi_traits targets[] = {
     {.info = {CLQ_DEVICE_GPU, .name = "sm_80", .vendor = "NVIDIA Corporation", .compute_units = 108,
@@ -58,9 +62,22 @@ static void print_variant(const clqi_traits *target, const clqi_operation *opera
         print_program(target, operation, variant, programs.indices[i], tunables);
 }
 
+static void write_flat_kernels(const char *folder)
+{
+    for (const clqi_kernel_source *source = clqi_kernel_sources; source->name; source++) {
+        if (!clqi_path_has_suffix(source->name, ".cl"))
+            continue;
+        char *flat = NULL;
+        assert_ok(clqi_kernel_source_flatten(source->name, source->text, &flat, &test_error));
+        write_text(free_after_test(clqi_path_join(folder, source->name)), free_after_test(flat));
+    }
+}
+
 int main(int count, char **arguments)
 {
-    const bool takes_all = count > 1 && strcmp(arguments[1], "--full") == 0;
+    assert_true(count > 1);
+    write_flat_kernels(arguments[1]);
+    const bool takes_all = count > 2 && strcmp(arguments[2], "--full") == 0;
     for (size_t row = 0; clqi_operation_at(row); row++) {
         const clqi_operation *operation = clqi_operation_at(row);
         for (const clqi_variant *variant = operation->variants;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/size.h"
 #include "ops/operations.h"
@@ -48,7 +49,9 @@ clq_status clqi_user_kernel_create(const clqi_selection *selection, const clq_be
     CLQI_TRY(describe(selection, options, kernel, error));
     snprintf(kernel->name, sizeof kernel->name, "%s", name);
     clq_make_printable(kernel->name);
-    CLQI_TRY(clqi_kernel_source_flatten(kernel->name, source, &kernel->text, error));
+    kernel->text = strdup(source);
+    if (!kernel->text)
+        return CLQI_OUT_OF_MEMORY(error);
     kernel->variant.name = kernel->name;
     kernel->variant.text = kernel->text;
     return CLQ_OK;
