@@ -12,11 +12,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import clquant
 
 
-def calibrate(name: str, prompts: list[str], max_tokens: int) -> clquant.Calibrator:
+def calibrate(name: str, prompts: list[str], max_tokens: int, ignore_beyond: float | None) -> clquant.Calibrator:
     tokenizer = AutoTokenizer.from_pretrained(name)
     model = AutoModelForCausalLM.from_pretrained(name, dtype="auto")
     model.to("cuda" if torch.cuda.is_available() else "cpu")
-    with clquant.torch.calibrate(model) as calibrator:
+    with clquant.torch.calibrate(model, clquant.Calibrator(ignore_beyond=ignore_beyond)) as calibrator:
         # One at a time, so that no padding is counted.
         for prompt in prompts:
             if tokenizer.chat_template:
@@ -35,6 +35,7 @@ def main() -> None:
     parser.add_argument("--scheme", choices=["fp8", "int8", "nvfp4"], default="fp8")
     # A language model's rare huge activations carry signal, so by default nothing is clipped.
     parser.add_argument("--method", choices=["minmax", "percentile", "kl", "mse"], default="minmax")
+    parser.add_argument("--ignore-beyond", type=float, help="leave larger magnitudes out of the ranges")
     parser.add_argument("--max-tokens", type=int, default=2048)
     parser.add_argument("--table", help="also save the ranges here, for `clquant quantize --activations`")
     parser.add_argument("--force", action="store_true", help="replace outputs that exist")
@@ -46,7 +47,8 @@ def main() -> None:
     for output in filter(None, (arguments.output, arguments.table)):
         if Path(output).exists() and not arguments.force:
             parser.error(f"{output} exists; --force replaces it")
-    table = calibrate(arguments.model, prompts, arguments.max_tokens).compute(arguments.method)
+    calibrator = calibrate(arguments.model, prompts, arguments.max_tokens, arguments.ignore_beyond)
+    table = calibrator.compute(arguments.method)
     if arguments.table:
         table.save(arguments.table, force=arguments.force)
     report = clquant.quantize_checkpoint(

@@ -47,24 +47,25 @@ json_t *cli_checkpoint_json(const clq_checkpoint_report *report, const clq_conte
                      clq_checkpoint_report_summary(report, 0)->seconds, "outputs", outputs);
 }
 
-static cli_label outcome_of(const clq_checkpoint_tensor *tensor)
+static cli_label outcome_of(const clq_checkpoint_tensor *tensor, bool is_dry_run)
 {
     cli_label label;
     char groups[48] = "";
     const clq_quantize_options *format = tensor->format;
     if (!format) {
-        (void)snprintf(label.text, sizeof label.text, "Left alone (%s)", tensor->reason);
+        (void)snprintf(label.text, sizeof label.text, "%s (%s)", is_dry_run ? "Would leave alone" : "Left alone",
+                       tensor->reason);
         return label;
     }
     if (format->group_size)
         (void)snprintf(groups, sizeof groups, ", groups of %llu", (unsigned long long)format->group_size);
-    (void)snprintf(label.text, sizeof label.text, "Quantized to %s (scale rule %s%s%s, activations %s)", format->scheme,
-                   clq_scale_rule_name(format->scale_rule), groups, format->asymmetric ? ", asymmetric" : "",
-                   activation_names[tensor->activations]);
+    (void)snprintf(label.text, sizeof label.text, "%s to %s (scale rule %s%s%s, activations %s)",
+                   is_dry_run ? "Would quantize" : "Quantized", format->scheme, clq_scale_rule_name(format->scale_rule),
+                   groups, format->asymmetric ? ", asymmetric" : "", activation_names[tensor->activations]);
     return label;
 }
 
-/* With a star for each number, one name stands for all the blocks. */
+/* With a star for each number, one name stands for that tensor in every layer. */
 static cli_label generic_name(const char *name)
 {
     cli_label label = {0};
@@ -78,7 +79,8 @@ static cli_label generic_name(const char *name)
     return label;
 }
 
-/* Gives the member `key` of `parent`, which starts as {"count": 0, "bytes": 0, "first": name, "names": {}}. */
+/* Counts the tensor in the member `key` of `parent`, and returns that member.
+ * It starts as {"count": 0, "bytes": 0, "first": name, "names": {}}. */
 static json_t *count_in(json_t *parent, const char *key, const clq_checkpoint_tensor *tensor)
 {
     if (!json_object_get(parent, key))
@@ -116,23 +118,52 @@ static void print_outcome(const char *outcome, const json_t *entry, uint64_t tot
         cli_print("    and others: --report lists them all\n");
 }
 
-static clq_status print_outcomes(const clq_checkpoint_report *report, size_t output, bool are_quantized,
-                                 size_t names_shown, clq_error *error)
+/* Groups the quantized tensors, or the others, by what became of them. Returns NULL if memory runs out. */
+static json_t *count_outcomes(const clq_checkpoint_report *report, size_t output, bool are_quantized, bool is_dry_run)
 {
-    const clq_checkpoint_summary *summary = clq_checkpoint_report_summary(report, output);
     json_t *outcomes = json_object();
-    bool failed = false;
-    for (size_t i = 0; i < summary->tensor_count && !failed; i++) {
+    for (size_t i = 0; i < clq_checkpoint_report_summary(report, output)->tensor_count; i++) {
         const clq_checkpoint_tensor *tensor = clq_checkpoint_report_tensor(report, output, i);
         if ((tensor->format != NULL) != are_quantized)
             continue;
-        json_t *outcome = count_in(outcomes, outcome_of(tensor).text, tensor);
-        failed = !count_in(json_object_get(outcome, "names"), generic_name(tensor->name).text, tensor);
+        json_t *outcome = count_in(outcomes, outcome_of(tensor, is_dry_run).text, tensor);
+        /* Nobody expects a norm or a bias to be quantized, so vectors are counted but not named. */
+        const bool is_named = tensor->rank > 1;
+        if (!outcome ||
+            (is_named && !count_in(json_object_get(outcome, "names"), generic_name(tensor->name).text, tensor))) {
+            json_decref(outcomes);
+            return NULL;
+        }
     }
-    for (void *at = json_object_iter(outcomes); at && !failed; at = json_object_iter_next(outcomes, at))
-        print_outcome(json_object_iter_key(at), json_object_iter_value(at), summary->input_bytes, names_shown);
-    json_decref(outcomes);
-    return failed ? CLI_OUT_OF_MEMORY(error) : CLQ_OK;
+    return outcomes;
+}
+
+/* `said` holds what earlier outputs left alone, which is not listed again. */
+static clq_status print_outcomes(const clq_checkpoint_report *report, size_t output, bool is_dry_run, json_t *said,
+                                 clq_error *error)
+{
+    const uint64_t total_bytes = clq_checkpoint_report_summary(report, output)->input_bytes;
+    json_t *quantized = count_outcomes(report, output, true, is_dry_run);
+    json_t *left_alone = count_outcomes(report, output, false, is_dry_run);
+    const char *outcome = NULL;
+    json_t *entry = NULL;
+    long long repeated = 0;
+    json_object_foreach(quantized, outcome, entry)
+        print_outcome(outcome, entry, total_bytes, is_dry_run ? SIZE_MAX : 0);
+    json_object_foreach(left_alone, outcome, entry)
+    {
+        if (json_equal(entry, json_object_get(said, outcome)))
+            repeated += number_in(entry, "count");
+        else
+            print_outcome(outcome, entry, total_bytes, is_dry_run ? SIZE_MAX : NAMES_SHOWN);
+    }
+    if (repeated)
+        cli_print("%s, as above: %lld tensor%s\n", is_dry_run ? "Would leave alone" : "Left alone", repeated,
+                  repeated == 1 ? "" : "s");
+    const bool has_failed = !quantized || json_object_update(said, left_alone) != 0;
+    json_decref(quantized);
+    json_decref(left_alone);
+    return has_failed ? CLI_OUT_OF_MEMORY(error) : CLQ_OK;
 }
 
 static void print_worst(const clq_checkpoint_report *report, size_t output)
@@ -167,22 +198,32 @@ static void print_comparison(const clq_checkpoint_report *report, bool is_dry_ru
     }
 }
 
+static clq_status print_output(const clq_checkpoint_report *report, size_t output, bool is_dry_run, json_t *said,
+                               clq_error *error)
+{
+    const clq_checkpoint_summary *summary = clq_checkpoint_report_summary(report, output);
+    CLI_TRY(print_outcomes(report, output, is_dry_run, said, error));
+    if (!is_dry_run)
+        print_worst(report, output);
+    cli_print("%s %s: %s, %.1f%% of the input's %s\n", is_dry_run ? "Would write" : "Wrote",
+              summary->path ? summary->path : summary->scheme, cli_bytes(summary->output_bytes).text,
+              size_percent(summary), cli_bytes(summary->input_bytes).text);
+    return CLQ_OK;
+}
+
 clq_status cli_checkpoint_print(const clq_checkpoint_report *report, const clq_context *context, bool is_dry_run,
                                 clq_error *error)
 {
     const bool are_several = clq_checkpoint_report_summary(report, 1) != NULL;
-    for (size_t i = 0; clq_checkpoint_report_summary(report, i); i++) {
-        const clq_checkpoint_summary *summary = clq_checkpoint_report_summary(report, i);
-        CLI_TRY(print_outcomes(report, i, true, is_dry_run ? SIZE_MAX : 0, error));
-        CLI_TRY(print_outcomes(report, i, false, is_dry_run ? SIZE_MAX : NAMES_SHOWN, error));
-        if (!is_dry_run)
-            print_worst(report, i);
-        cli_print("%s %s: %s, %.1f%% of the input's %s\n", is_dry_run ? "Would write" : "Wrote",
-                  summary->path ? summary->path : summary->scheme, cli_bytes(summary->output_bytes).text,
-                  size_percent(summary), cli_bytes(summary->input_bytes).text);
+    json_t *said = json_object();
+    clq_status status = CLQ_OK;
+    for (size_t i = 0; status == CLQ_OK && clq_checkpoint_report_summary(report, i); i++) {
+        status = print_output(report, i, is_dry_run, said, error);
         if (are_several)
             cli_print("\n");
     }
+    json_decref(said);
+    CLI_TRY(status);
     if (are_several)
         print_comparison(report, is_dry_run);
     const clq_checkpoint_summary *summary = clq_checkpoint_report_summary(report, 0);

@@ -22,4 +22,8 @@ clq_status cli_case_dtype(const cli_call *call, clq_dtype *dtype, clq_error *err
 /* Prints and releases the report. A variant that failed makes the command fail. */
 clq_status cli_finish_kernel_job(const cli_call *call, clq_kernel_report *report, clq_error *error);
 
+/* The two halves of cli_finish_kernel_job(), for a job that prints as it goes. The lines are flushed. */
+void cli_print_lines(const char *text);
+clq_status cli_close_kernel_report(clq_kernel_report *report, clq_error *error);
+
 #endif

@@ -40,20 +40,40 @@ static int part_length(const char *text)
     return *text == '.' || length > 96 ? 0 : (int)length;
 }
 
-/* A branch or tag is a file that holds a commit; anything else is taken for a commit. */
+/* A revision may have several parts, as refs/pr/1 does. */
+static bool is_revision(const char *text)
+{
+    while (part_length(text) && text[part_length(text)] == '/')
+        text += part_length(text) + 1;
+    return part_length(text) && text[part_length(text)] == '\0';
+}
+
+/* A branch, a tag or a pull request is a file that holds a commit. Any other revision is taken for a commit. */
 static clq_status append_snapshot(clqi_text *path, const char *revision, clq_error *error)
 {
     clqi_text reference = *path;
     clqi_text_append(&reference, "/refs/%s", revision);
+    if (!clqi_path_is_file(reference.chars)) {
+        clqi_text_append(path, "/snapshots/%s", revision);
+        return CLQ_OK;
+    }
     char *commit = NULL;
     size_t bytes = 0;
-    if (clqi_path_is_file(reference.chars))
-        CLQI_TRY(clqi_file_load(reference.chars, 256, &commit, &bytes, error));
-    const char *name = commit ? commit : revision;
-    clqi_text_append(path, "/snapshots/%.*s", part_length(name), part_length(name) ? name : "");
-    const bool is_named = part_length(name) > 0;
+    CLQI_TRY(clqi_file_load(reference.chars, 256, &commit, &bytes, error));
+    const int length = part_length(commit);
+    clqi_text_append(path, "/snapshots/%.*s", length, commit);
     free(commit);
-    return is_named ? CLQ_OK : CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: it names no snapshot", reference.chars);
+    return length ? CLQ_OK : CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: it names no snapshot", reference.chars);
+}
+
+clqi_text clqi_hub_download_command(const char *name)
+{
+    const int length = (int)strcspn(name, "@");
+    clqi_text command = {0};
+    clqi_text_append(&command, "hf download %.*s", length, name);
+    if (name[length])
+        clqi_text_append(&command, " --revision %s", name + length + 1);
+    return command;
 }
 
 clq_status clqi_hub_cache_find(const char *name, char **path, clq_error *error)
@@ -62,8 +82,8 @@ clq_status clqi_hub_cache_find(const char *name, char **path, clq_error *error)
     const int second = first && name[first] == '/' ? part_length(name + first + 1) : 0;
     const int length = second ? first + 1 + second : first;
     const char *revision = name[length] == '@' ? name + length + 1 : "main";
-    const bool is_hub_name = first && (name[length] == '\0' || name[length] == '@') && part_length(revision) &&
-                             revision[part_length(revision)] == '\0' && !clqi_path_has_suffix(name, ".safetensors");
+    const bool is_hub_name = first && (name[length] == '\0' || name[length] == '@') && is_revision(revision) &&
+                             !clqi_path_has_suffix(name, ".safetensors");
     if (!is_hub_name)
         return CLQI_FAIL(error, CLQ_IO_ERROR, "%s: no such file or folder", name);
 
@@ -77,9 +97,8 @@ clq_status clqi_hub_cache_find(const char *name, char **path, clq_error *error)
     if (!clqi_path_is_folder(snapshot.chars))
         return CLQI_FAIL(error, CLQ_IO_ERROR,
                          "%s: no such file or folder, and no such model in the Hugging Face cache (%s). To download "
-                         "it, run: hf download %.*s%s%s",
-                         name, cache.chars, length, name, name[length] ? " --revision " : "",
-                         name[length] ? revision : "");
+                         "it, run: %s",
+                         name, cache.chars, clqi_hub_download_command(name).chars);
     *path = strdup(snapshot.chars);
     return *path ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
 }

@@ -214,6 +214,10 @@ static clq_status open_folder(clqi_model_folder *folder, clq_error *error)
 static clq_status open_file(const char *path, clqi_model_folder *folder, clq_error *error)
 {
     const char *name = clqi_path_name(path);
+    if (clqi_path_has_suffix(name, ".json"))
+        return CLQI_FAIL(error, CLQ_BAD_INPUT,
+                         "%s: a JSON file holds no weights; give the model's folder instead: %.*s", path,
+                         name == path ? 1 : (int)(name - path), name == path ? "." : path);
     CLQI_TRY(make_room(folder, 1, error));
     CLQI_TRY(add_shard(folder, strdup(path), strlen(name), error));
     if (!clqi_path_has_suffix(name, ".safetensors"))
@@ -247,8 +251,8 @@ clq_status clqi_model_folder_open(const char *model, clqi_model_folder *folder, 
     CLQI_TRY(clqi_hub_cache_find(model, &folder->path, error));
     const clq_status status = open_folder(folder, error);
     if (status == CLQ_BAD_INPUT || status == CLQ_IO_ERROR)
-        clqi_error_prefix(error, "the cached model is incomplete (to fetch the rest, run: hf download %.*s)",
-                          (int)strcspn(model, "@"), model);
+        clqi_error_prefix(error, "the cached model is incomplete (to fetch the rest, run: %s)",
+                          clqi_hub_download_command(model).chars);
     return status;
 }
 

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "io/model_folder.h"
 #include "io/path.h"
@@ -111,11 +112,13 @@ static clq_status list_folder(const char *folder, walk at, clqi_side_files *file
             continue;
         }
         char *path = clqi_path_join(folder, name);
+        const char *relative = path ? path + at.root_length + strspn(path + at.root_length, "/") : NULL;
         if (!path) {
             status = CLQI_OUT_OF_MEMORY(error);
         } else if (clqi_path_is_file(path)) {
-            const char *relative = path + at.root_length;
-            status = add_file(path, relative + strspn(relative, "/"), files, error);
+            status = add_file(path, relative, files, error);
+        } else if (access(path, F_OK) != 0) {
+            clqi_text_append(&files->broken_links, "%s%s", files->broken_links.length ? ", " : "", relative);
         } else if (at.depth < MAX_DEPTH && clqi_path_is_folder(path)) {
             const walk below = {at.model, at.root_length, at.depth + 1, at.takes_weights || is_added_module(name)};
             status = list_folder(path, below, files, error);
@@ -137,6 +140,18 @@ clq_status clqi_side_files_list(const clqi_model_folder *folder, clqi_side_files
     while (root_length > 0 && folder->path[root_length - 1] == '/')
         root_length--;
     return list_folder(folder->path, (walk){.model = folder, .root_length = root_length}, files, error);
+}
+
+void clqi_side_files_warn(const clqi_side_files *files, const clqi_notifier *notifier)
+{
+    if (files->left_behind.length)
+        clqi_warn(notifier, "these look like other weights, and are neither read nor copied: %s",
+                  files->left_behind.chars);
+    if (files->broken_links.length)
+        clqi_warn(notifier,
+                  "the output will lack these files, because they are links to nothing: %s. Download the model again, "
+                  "or copy it with 'cp -rL'",
+                  files->broken_links.chars);
 }
 
 static clq_status copy_file(const char *from, const clqi_output *output, const char *name, clq_error *error)

@@ -28,6 +28,23 @@ bool clqi_is_foreign_file_name(const char *path)
            clqi_path_has_suffix(path, ".npz") || clqi_path_has_suffix(path, ".gguf");
 }
 
+/* A headerless file of the wrong size most often has another dtype. */
+static const char *dtype_hint(const clqi_tensor_file *file, uint64_t count)
+{
+    if (file->format != CLQI_FORMAT_RAW || count == 0 || file->file.size % count)
+        return "";
+    switch (file->file.size / count) {
+    case 2:
+        return "; that size fits f16 or bf16";
+    case 4:
+        return "; that size fits f32";
+    case 8:
+        return "; that size fits f64, which must be saved as f32 or as a .npy file";
+    default:
+        return "";
+    }
+}
+
 static clq_status add_only_tensor(clqi_tensor_file *file, const char *name, const clqi_npy_header *header,
                                   clq_error *error)
 {
@@ -40,9 +57,10 @@ static clq_status add_only_tensor(clqi_tensor_file *file, const char *name, cons
         return CLQ_OK;
     clqi_text shape = {0};
     clqi_text_append_list(&shape, tensor->shape, tensor->rank);
-    return CLQI_FAIL(error, CLQ_BAD_INPUT, "%sit has %" PRIu64 " bytes of data, and %s %s needs %" PRIu64,
+    return CLQI_FAIL(error, CLQ_BAD_INPUT, "%sit has %" PRIu64 " bytes of data, and %s %s needs %" PRIu64 "%s",
                      present < tensor->bytes && file->format == CLQI_FORMAT_NPY ? "it is truncated: " : "", present,
-                     clqi_stored_dtype_name(tensor->dtype), shape.chars, tensor->bytes);
+                     clqi_stored_dtype_name(tensor->dtype), shape.chars, tensor->bytes,
+                     dtype_hint(file, tensor->count));
 }
 
 static clq_status describe_npy(clqi_tensor_file *file, const char *start, size_t bytes, const char *name,

@@ -84,6 +84,11 @@ clq_status clqi_context_open_sibling(clq_context *context, size_t device, clq_co
     return clqi_context_clone(context, host, sibling, error);
 }
 
+void clqi_describe_broken_drivers(clqi_text *text)
+{
+    clqi_find_broken_drivers(text);
+}
+
 clq_status clqi_pinned_allocate(clq_context *context, uint64_t bytes, clqi_pinned *pinned, clq_error *error)
 {
     *pinned = (clqi_pinned){0};

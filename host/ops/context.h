@@ -3,6 +3,7 @@
 #define CLQI_OPS_CONTEXT_H
 
 #include "base/notify.h"
+#include "base/text.h"
 
 const clqi_notifier *clqi_context_notifier(const clq_context *context);
 
@@ -19,6 +20,9 @@ size_t clqi_context_device_count(const clq_context *context);
  * same options, shares the programs built for that device, and calls no callback. Open and destroy it on the thread
  * that uses `context`: destroying it passes on its warnings and the variants it used. */
 clq_status clqi_context_open_sibling(clq_context *context, size_t device, clq_context **sibling, clq_error *error);
+
+/* Appends a line for each OpenCL driver that is registered but does not load. */
+void clqi_describe_broken_drivers(clqi_text *text);
 
 /* Host memory that the context's device reads and writes at full speed: page-locked, if the device is discrete. */
 typedef struct clqi_pinned {

@@ -95,6 +95,15 @@ clq_status clq_devices_list(clq_device_info *devices, size_t capacity, size_t *c
     return status == CLQ_NO_DEVICE ? CLQ_OK : status;
 }
 
+static void name_broken_driver(clq_error *error)
+{
+    clqi_text failures = {0};
+    clqi_find_broken_drivers(&failures);
+    if (failures.length)
+        clqi_error_set(error, error->status, "%s. %.*s", error->message, (int)strcspn(failures.chars, "\n"),
+                       failures.chars);
+}
+
 clq_status clqi_devices_choose(const char *text, clqi_choice *choice, clq_error *error)
 {
     /* A mistyped name is wrong usage even where there is no driver. */
@@ -102,8 +111,12 @@ clq_status clqi_devices_choose(const char *text, clqi_choice *choice, clq_error 
         return CLQ_INVALID_ARGUMENT;
     clqi_opencl cl;
     device_list list;
-    CLQI_TRY(list_devices(&cl, &list, error));
-    return clqi_choose_among(list.infos, list.count, text, choice, error);
+    clq_status status = list_devices(&cl, &list, error);
+    if (status == CLQ_OK)
+        status = clqi_choose_among(list.infos, list.count, text, choice, error);
+    if (status == CLQ_NO_DEVICE && error)
+        name_broken_driver(error);
+    return status;
 }
 
 clq_status clqi_device_find(clqi_opencl *cl, uint32_t index, cl_device_id *id, clq_error *error)

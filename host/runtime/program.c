@@ -39,6 +39,13 @@ const char *clqi_kernel_source_text(const char *name)
     return NULL;
 }
 
+/* When PoCL cannot write its cache, its log says only "Device NAME failed to build the program". */
+static bool blames_cache(const clqi_device *device, const char *log)
+{
+    return strcmp(device->traits.info.platform, CLQI_POCL_PLATFORM) == 0 && strncmp(log, "Device ", 7) == 0 &&
+           !strcasestr(log, "error");
+}
+
 /* `blames_source` tells a compiler's verdict, which would only repeat, from a failure around it. */
 static clq_status explain_build_failure(const clqi_program *program, bool *blames_source, clq_error *error)
 {
@@ -52,9 +59,16 @@ static clq_status explain_build_failure(const clqi_program *program, bool *blame
     for (char *newline = strchr(log, '\n'); newline; newline = strchr(newline, '\n'))
         *newline = ' ';
     *blames_source = strstr(log, "error:") != NULL;
-    clqi_error_set(error, CLQ_DEVICE_ERROR, "it does not compile: %.800s", log);
+    const char *cache = getenv("POCL_CACHE_DIR");
+    const clq_status status =
+        blames_cache(device, log)
+            ? CLQI_FAIL(error, CLQ_IO_ERROR,
+                        "PoCL could not build a kernel, most likely because the disk of its cache (%s) is full. "
+                        "Free some space there, or set POCL_CACHE_DIR to a folder on another disk",
+                        cache ? cache : "usually ~/.cache/pocl")
+            : CLQI_FAIL(error, CLQ_DEVICE_ERROR, "it does not compile: %.800s", log);
     free(log);
-    return CLQ_DEVICE_ERROR;
+    return status;
 }
 
 static clq_status compile(clqi_program *program, const char *text, const char *options, bool *is_final,

@@ -2,7 +2,7 @@
 #ifndef CLQI_RUNTIME_RUNTIME_H
 #define CLQI_RUNTIME_RUNTIME_H
 
-#include "base/error.h"
+#include "base/text.h"
 #include "clquant/context.h"
 
 /* What variants need to know about a device. */
@@ -37,6 +37,9 @@ clq_status clqi_devices_choose(const char *text, clqi_choice *choice, clq_error 
 clq_status clqi_choose_among(const clq_device_info *devices, size_t count, const char *text, clqi_choice *choice,
                              clq_error *error);
 
+/* Appends a line for each registered driver that does not load, with the cause. */
+void clqi_find_broken_drivers(clqi_text *failures);
+
 /* `simulate` is as in clq_context_options. */
 clq_status clqi_device_open(uint32_t index, const char *simulate, clqi_device **device, clq_error *error);
 clq_status clqi_device_adopt(void *opencl_queue, const char *simulate, clqi_device **device, clq_error *error);
@@ -53,7 +56,7 @@ clq_status clqi_check_not_forked(clq_error *error);
 /* The embedded source of that name, or NULL. */
 const char *clqi_kernel_source_text(const char *name);
 
-/* Replaces each #include of an embedded header by its text. Release `flat` with free(). */
+/* Puts in each embedded header where it is first included. Release `flat` with free(). */
 clq_status clqi_kernel_source_flatten(const char *name, const char *text, char **flat, clq_error *error);
 
 /* Adds to the source `#pragma OPENCL FP_CONTRACT OFF`, and to the options -DEXACT_FLOAT=0 or 1. */

@@ -11,8 +11,8 @@
 CLQ_API const char *clq_operation_name(size_t index);
 CLQ_API const char *clq_variant_name(size_t index);
 
-/* Says why a GPU in this machine is missing from clq_devices_list(), and how to mend that: a line for each vendor, cut
- * off at `capacity`. It is empty if no GPU is missing. */
+/* Says why a GPU in this machine is missing from clq_devices_list(), and how to mend that. There is a line for each
+ * such vendor and for each driver that does not load, so the text is usually empty. It is cut off at `capacity`. */
 CLQ_API clq_status clq_devices_advice(char *text, size_t capacity, clq_error *error);
 
 /* The library owns it, and may add fields. */
@@ -82,6 +82,9 @@ typedef struct clq_selftest_options {
     size_t size;
     const char *operation; /* NULL: all */
     clq_selftest_depth depth;
+    /* Gets the report's text in whole lines as the test goes on, so that a driver's crash cannot lose them. */
+    void (*on_text)(void *user, const char *lines);
+    void *user;
 } clq_selftest_options;
 
 #define CLQ_SELFTEST_OPTIONS(...) (&(clq_selftest_options){.size = sizeof(clq_selftest_options), __VA_ARGS__})

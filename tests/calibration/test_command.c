@@ -7,7 +7,7 @@
 #include "base/size.h"
 #include "support/command.h"
 
-#define CALIBRATE "calibrate --device reference "
+#define CALIBRATE "calibrate" ON_QUICK_DEVICE
 
 static void write_npy(const char *path, const char *descr, const char *order, const char *shape, const void *data,
                       size_t bytes)
@@ -194,11 +194,36 @@ static void memory_does_not_grow_with_the_samples(void **state)
     (void)state;
     write_samples("few", 0, 100, 1024);
     write_samples("many", 0, 10000, 1024);
-    const uint64_t few = assert_runs(CALIBRATE "few --method kl").peak_bytes;
-    const uint64_t many = assert_runs(CALIBRATE "many --method kl").peak_bytes;
+    const uint64_t few = assert_runs("calibrate few --method kl --device reference").peak_bytes;
+    const uint64_t many = assert_runs("calibrate many --method kl --device reference").peak_bytes;
     print_message("peak memory: %zu KiB for 100 samples, %zu KiB for 10,000\n", (size_t)few >> 10, (size_t)many >> 10);
 #ifndef __SANITIZE_ADDRESS__ /* which holds on to freed memory */
     assert_true(many < few + (8 << 20));
+#endif
+}
+
+static uint64_t peak_bytes_for(size_t tensor_count)
+{
+    test_tensor *tensors = free_after_test(calloc(tensor_count, sizeof *tensors));
+    for (size_t i = 0; i < tensor_count; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "t%zu", i);
+        tensors[i] = (test_tensor){free_after_test(strdup(name)), "BF16", 1, .shape = {512}};
+    }
+    write_safetensors("a.safetensors", tensors, tensor_count);
+    const command_result result =
+        assert_runs("calibrate a.safetensors a.safetensors a.safetensors a.safetensors --device reference --json");
+    assert_true(field(result.out, "t77", "count") == 4 * 512);
+    return result.peak_bytes;
+}
+
+static void a_tensor_takes_one_histogram_of_memory(void **state)
+{
+    (void)state;
+    const uint64_t few = peak_bytes_for(100), many = peak_bytes_for(1100);
+    print_message("peak memory: %zu KiB for each further tensor\n", (size_t)(many - few) / 1000 >> 10);
+#ifndef __SANITIZE_ADDRESS__
+    assert_true(many - few < UINT64_C(1000) * (80 << 10));
 #endif
 }
 
@@ -212,6 +237,7 @@ int main(void)
         scratch_test(states_and_devices_give_the_same_table),
         scratch_test(a_large_file_is_counted_once),
         scratch_test(memory_does_not_grow_with_the_samples),
+        scratch_test(a_tensor_takes_one_histogram_of_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,6 +7,11 @@
 
 #include "support/files.h"
 
+/* For a command line. $CLQ_TEST_DEVICE chooses the device. Without it the first takes the CPU, and the second takes the
+ * reference, which needs no time to compile kernels. */
+#define ON_DEVICE " --device ${CLQ_TEST_DEVICE:-cpu} "
+#define ON_QUICK_DEVICE " --device ${CLQ_TEST_DEVICE:-reference} "
+
 /* The texts last until the scratch folder is left. */
 typedef struct command_result {
     int status; /* 128 + the signal, if one ended it */

@@ -74,26 +74,6 @@ static clq_status read_rules(job *work, clq_error *error)
     return CLQ_OK;
 }
 
-static bool uses_method(const job *work, clq_method method)
-{
-    bool is_used = work->choosing.method == method || cli_given(work->call, "plot");
-    for (size_t i = 0; i < work->choosing.rule_count; i++)
-        is_used |= work->rules[i].method == method;
-    return is_used;
-}
-
-static void warn_of_idle_options(const job *work)
-{
-    if (cli_given(work->call, "percentile") && !uses_method(work, CLQ_METHOD_PERCENTILE))
-        cli_warn("--percentile has no effect without --method percentile");
-    if ((work->choosing.classic || cli_given(work->call, "max-clipped")) && !uses_method(work, CLQ_METHOD_KL))
-        cli_warn("--classic and --max-clipped have no effect without --method kl");
-    if (work->choosing.classic && cli_given(work->call, "max-clipped"))
-        cli_warn("--max-clipped has no effect with --classic");
-    if (work->choosing.asymmetric && work->choosing.method == CLQ_METHOD_KL)
-        cli_warn("kl is always symmetric; for an asymmetric search, use --method mse");
-}
-
 static clq_status check_format(const job *work, clq_error *error)
 {
     const clq_table_options *writing = &work->writing;
@@ -127,8 +107,6 @@ static clq_status read_options(job *work, clq_error *error)
     CLI_TRY(read_numbers(work, error));
     CLI_TRY(read_rules(work, error));
     CLI_TRY(check_format(work, error));
-    if (is_leader(work))
-        warn_of_idle_options(work);
     return clq_calibrate_options_check(&work->choosing, error);
 }
 
@@ -157,9 +135,14 @@ static clq_status add_state(job *work, const char *path, clq_error *error)
     CLI_TRY(clq_calibrator_load(work->context, path, &loaded, error));
     clq_status status = CLQ_OK;
     if (!work->calibrator) {
-        clq_calibrator_options options = *clq_calibrator_settings(loaded);
+        const clq_calibrator_options *stored = clq_calibrator_settings(loaded);
+        clq_calibrator_options options = *stored;
         options.bins = work->counting.bins ? work->counting.bins : options.bins;
         options.ignore_beyond = work->counting.ignore_beyond ? work->counting.ignore_beyond : options.ignore_beyond;
+        if (options.bins == stored->bins && options.ignore_beyond == stored->ignore_beyond) {
+            work->calibrator = loaded;
+            return CLQ_OK;
+        }
         status = clq_calibrator_create(work->context, &options, &work->calibrator, error);
     }
     if (status == CLQ_OK && (status = clq_calibrator_merge(work->calibrator, loaded, error)) != CLQ_OK)

@@ -52,20 +52,11 @@ static json_t *device_json(const clq_device_info *device)
                      device->exact_float, "fp64", device->fp64);
 }
 
-/* NULL once anything has failed. */
-static json_t *appended(json_t *array, json_t *value)
-{
-    if (json_array_append_new(array, value) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 static clq_status print_json(const survey *found, clq_error *error)
 {
     json_t *devices = json_array();
     for (size_t i = 0; i < found->count; i++)
-        devices = appended(devices, device_json(&found->devices[i]));
+        cli_json_append(&devices, device_json(&found->devices[i]));
     return cli_print_json(json_pack("{so so ss}", "devices", devices, "chosen",
                                     found->chosen ? json_integer(found->chosen->index) : json_null(), "advice",
                                     found->advice),
@@ -81,7 +72,7 @@ static clq_status list_variants(const cli_call *call, clq_error *error)
     }
     json_t *names = json_array();
     for (size_t i = 0; clq_variant_name(i); i++)
-        names = appended(names, json_string(clq_variant_name(i)));
+        cli_json_append(&names, json_string(clq_variant_name(i)));
     return cli_print_json(json_pack("{so}", "variants", names), error);
 }
 
@@ -117,8 +108,9 @@ const cli_command cli_devices_command = {
     .name = "devices",
     .summary = "List the OpenCL devices",
     .usage = "",
-    .description = "Marks the one that commands use. If the machine has a GPU that OpenCL cannot see, says why and how "
-                   "to mend it.",
+    .description = "Marks the one that commands use. If the machine has a GPU that OpenCL cannot see, or a driver that "
+                   "does not load, "
+                   "it says why.",
     .example = "clquant devices",
     .options = options,
     .run = run,

@@ -1,5 +1,11 @@
 #include "cli/kernel_report.h"
 
+static void print_at_once(void *user, const char *lines)
+{
+    (void)user;
+    cli_print_lines(lines);
+}
+
 static clq_status run(cli_call *call, clq_error *error)
 {
     if (cli_given(call, "quick") && cli_given(call, "full"))
@@ -9,12 +15,13 @@ static clq_status run(cli_call *call, clq_error *error)
         .depth = cli_given(call, "quick")  ? CLQ_SELFTEST_QUICK
                  : cli_given(call, "full") ? CLQ_SELFTEST_FULL
                                            : CLQ_SELFTEST_DEFAULT,
+        .on_text = cli_given(call, "json") ? NULL : print_at_once,
     };
     clq_context *context;
     clq_kernel_report *report;
     CLI_TRY(cli_start_kernel_job(call, "programs", &options.operation, &context, error));
     CLI_TRY(clq_selftest(context, &options, &report, error));
-    return cli_finish_kernel_job(call, report, error);
+    return options.on_text ? cli_close_kernel_report(report, error) : cli_finish_kernel_job(call, report, error);
 }
 
 static const cli_option options[] = {

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/size.h"
+#include "base/utf8.h"
 #include "io/limits.h"
 #include "ops/calibration/histogram.h"
 
@@ -61,7 +62,7 @@ const clq_calibrator_options *clq_calibrator_settings(const clq_calibrator *cali
     return &calibrator->options;
 }
 
-/* NULL if there is none; `index` is then where it would go. */
+/* Returns NULL if there is none, and `index` is then where it would go. */
 static clqi_histogram *locate(const clq_calibrator *calibrator, const char *name, size_t *index)
 {
     size_t low = 0;
@@ -91,23 +92,7 @@ const clq_histogram *clq_calibrator_find(const clq_calibrator *calibrator, const
 bool clqi_is_tensor_name(const char *name)
 {
     const size_t length = strnlen(name, CLQI_MAX_NAME_BYTES + 1);
-    if (length == 0 || length > CLQI_MAX_NAME_BYTES)
-        return false;
-    static const uint32_t least_of_length[] = {0, 0x80, 0x800, 0x10000};
-    for (const unsigned char *at = (const unsigned char *)name; *at;) {
-        const uint32_t more = (*at >= 0xC0) + (*at >= 0xE0) + (*at >= 0xF0);
-        if ((*at >= 0x80 && !more) || *at > 0xF4)
-            return false;
-        uint32_t point = *at++ & 0x7F >> more;
-        for (uint32_t i = 0; i < more; i++) {
-            if ((*at & 0xC0) != 0x80)
-                return false;
-            point = point << 6 | (*at++ & 0x3F);
-        }
-        if (point < least_of_length[more] || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000))
-            return false;
-    }
-    return true;
+    return length > 0 && length <= CLQI_MAX_NAME_BYTES && clqi_is_utf8(name);
 }
 
 static clq_status reserve(clq_calibrator *calibrator, size_t more, clq_error *error)
@@ -125,7 +110,7 @@ static clq_status reserve(clq_calibrator *calibrator, size_t more, clq_error *er
     return CLQ_OK;
 }
 
-/* Room is reserved. */
+/* The caller has reserved room for it. */
 static void insert(clq_calibrator *calibrator, clqi_histogram *histogram)
 {
     size_t index;
@@ -192,26 +177,54 @@ static clq_status check_mergeable(const clq_calibrator *calibrator, const clq_ca
     return CLQ_OK;
 }
 
-/* Gives `missing` an empty histogram for each name that only `other` has: all that can fail in a merge. */
-static clq_status prepare_merge(clq_calibrator *calibrator, const clq_calibrator *other, clq_calibrator *missing,
-                                clq_error *error)
+/* Makes room for the names that only `other` has, and checks that no count would overflow. */
+static clq_status prepare_merge(clq_calibrator *calibrator, const clq_calibrator *other, clq_error *error)
 {
+    size_t missing = 0;
     for (size_t i = 0; i < other->count; i++) {
         const clq_histogram *added = &other->histograms[i]->seen, *own = clq_calibrator_find(calibrator, added->name);
-        clqi_histogram *created;
-        if (!own)
-            CLQI_TRY(clqi_calibrator_append(missing, added->name, &created, error));
-        else if (clqi_histogram_total(own) + clqi_histogram_total(added) > CLQI_MOST_VALUES)
+        missing += !own;
+        if (own && clqi_histogram_total(own) + clqi_histogram_total(added) > CLQI_MOST_VALUES)
             return CLQI_FAIL(error, CLQ_UNSUPPORTED, "tensor '%s' would have over 2^62 values", added->name);
     }
-    return reserve(calibrator, missing->count, error);
+    return reserve(calibrator, missing, error);
+}
+
+clq_status clqi_calibrator_absorb(clq_calibrator *calibrator, clq_calibrator *other, clq_error *error)
+{
+    CLQI_TRY(prepare_merge(calibrator, other, error));
+    for (size_t i = 0, index; i < other->count; i++) {
+        clqi_histogram *added = other->histograms[i], *own = locate(calibrator, added->seen.name, &index);
+        if (own) {
+            clqi_histogram_add(own, &added->seen);
+            free(added);
+        } else {
+            insert(calibrator, added);
+        }
+    }
+    other->count = 0;
+    return CLQ_OK;
+}
+
+/* Gives `missing` an empty histogram for each name that only `other` has. */
+static clq_status create_missing(const clq_calibrator *calibrator, const clq_calibrator *other, clq_calibrator *missing,
+                                 clq_error *error)
+{
+    for (size_t i = 0; i < other->count; i++) {
+        const char *name = other->histograms[i]->seen.name;
+        clqi_histogram *created;
+        if (!clq_calibrator_find(calibrator, name))
+            CLQI_TRY(clqi_calibrator_append(missing, name, &created, error));
+    }
+    return CLQ_OK;
 }
 
 clq_status clq_calibrator_merge(clq_calibrator *calibrator, const clq_calibrator *other, clq_error *error)
 {
     CLQI_TRY(check_mergeable(calibrator, other, error));
+    CLQI_TRY(prepare_merge(calibrator, other, error));
     clq_calibrator missing = {.options = calibrator->options};
-    const clq_status status = prepare_merge(calibrator, other, &missing, error);
+    const clq_status status = create_missing(calibrator, other, &missing, error);
     for (size_t i = 0; i < missing.count; i++) {
         if (status == CLQ_OK)
             insert(calibrator, missing.histograms[i]);

@@ -20,7 +20,10 @@ bool clqi_is_tensor_name(const char *name);
 clq_status clqi_calibrator_append(clq_calibrator *calibrator, const char *name, clqi_histogram **histogram,
                                   clq_error *error);
 
-/* The state, for free(). */
+/* Merges without copying, and leaves `other` empty. Their options must be equal. A failure changes neither. */
+clq_status clqi_calibrator_absorb(clq_calibrator *calibrator, clq_calibrator *other, clq_error *error);
+
+/* Serializes the calibrator. Release `state` with free(). */
 clq_status clqi_calibrator_state(const clq_calibrator *calibrator, void **state, size_t *bytes, clq_error *error);
 
 #endif

@@ -173,10 +173,12 @@ clq_status clq_calibrator_compute(const clq_calibrator *calibrator, const clq_ca
     if (!calibrator || !table)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "computing needs a calibrator and a place for the table");
     *table = NULL;
-    clq_calibrate_options options;
+    clq_calibrate_options asked, options;
+    CLQI_TRY(clqi_options_read(given, &asked, sizeof asked, error));
     CLQI_TRY(clqi_calibrate_options_read(given, &options, error));
     if (calibrator->count == 0)
         return CLQI_FAIL(error, CLQ_BAD_INPUT, "no tensor has been observed");
+    clqi_warn_of_idle_options(calibrator, &asked);
     clq_calibration *made = clqi_table_create(calibrator->count);
     const clq_status status = made ? fill_table(calibrator, &options, made, error) : CLQI_OUT_OF_MEMORY(error);
     if (status == CLQ_OK)

@@ -19,4 +19,7 @@ clq_status clqi_choose_ranges(const clq_calibrator *calibrator, const clq_calibr
 /* One warning for each kind of note. */
 void clqi_warn_of_notes(const clq_calibrator *calibrator, const clq_range *rows);
 
+/* Warns of options that the chosen methods do not read. `given` must still have zeros where the defaults apply. */
+void clqi_warn_of_idle_options(const clq_calibrator *calibrator, const clq_calibrate_options *given);
+
 #endif

@@ -1,4 +1,4 @@
-/* Warnings about a table. A model has hundreds of tensors, so each warning names a few and counts the rest. */
+/* Warnings about a table and its options. A model has hundreds of tensors, so a warning names only a few. */
 #include <inttypes.h>
 
 #include "base/size.h"
@@ -48,4 +48,25 @@ void clqi_warn_of_notes(const clq_calibrator *calibrator, const clq_range *rows)
             clqi_warn(clqi_context_notifier(calibrator->context), "%s %s%s", kinds[kind].problem, named.chars,
                       kinds[kind].advice);
     }
+}
+
+static bool uses_method(const clq_calibrate_options *options, clq_method method)
+{
+    bool is_used = options->method == method;
+    for (size_t i = 0; i < options->rule_count; i++)
+        is_used |= options->rules[i].method == method;
+    return is_used;
+}
+
+void clqi_warn_of_idle_options(const clq_calibrator *calibrator, const clq_calibrate_options *given)
+{
+    const clqi_notifier *notifier = clqi_context_notifier(calibrator->context);
+    if (given->percentile != 0 && !uses_method(given, CLQ_METHOD_PERCENTILE))
+        clqi_warn(notifier, "percentile has no effect on the table unless the method is percentile");
+    if ((given->classic || given->max_clipped != 0) && !uses_method(given, CLQ_METHOD_KL))
+        clqi_warn(notifier, "classic and max-clipped have no effect on the table unless the method is kl");
+    if (given->classic && given->max_clipped != 0)
+        clqi_warn(notifier, "max-clipped has no effect with classic");
+    if (given->asymmetric && given->method == CLQ_METHOD_KL)
+        clqi_warn(notifier, "kl is always symmetric; for an asymmetric search, use the method mse");
 }

@@ -33,7 +33,7 @@ static clq_status add_member(clq_calibrator *total, const clq_team *team, uint32
     if (status == CLQ_OK && !is_sender)
         status = clq_calibrator_deserialize(total->context, received, bytes, &other, error);
     if (status == CLQ_OK && !is_sender)
-        status = clq_calibrator_merge(total, other, error);
+        status = clqi_calibrator_absorb(total, other, error);
     clq_calibrator_destroy(other);
     free(received);
     return clqi_team_agree(team, status, error);
@@ -65,7 +65,7 @@ clq_status clq_calibrator_observe_dataset(clq_calibrator *calibrator, const clq_
     if (status == CLQ_OK && clqi_team_count(team) > 1)
         status = reduce(seen, team, error);
     if (status == CLQ_OK)
-        status = clq_calibrator_merge(calibrator, seen, error);
+        status = clqi_calibrator_absorb(calibrator, seen, error);
     clq_calibrator_destroy(seen);
     return status;
 }

@@ -1,5 +1,5 @@
-/* Each worker takes the next stretch of a sample, reads it a piece at a time and observes it into a calibrator of its
- * own. Several workers on one device overlap reading, uploading and counting. */
+/* Each worker takes the next stretch of a sample, reads it a tile at a time, and observes it into a small calibrator of
+ * its own. Several workers on one device overlap reading, uploading and counting. */
 #include "jobs/calibration/stream.h"
 
 #include <pthread.h>
@@ -9,10 +9,11 @@
 #include "ops/context.h"
 
 enum {
-    PIECE_BYTES = 4 << 20,
+    TILE_BYTES = 4 << 20,
     STRETCH_BYTES = 64 << 20,
     LEAST_WORKERS = 2, /* on each device */
     MOST_WORKERS = 8,
+    MOST_HELD_TENSORS = 16, /* by one worker, so that memory does not grow with workers times tensors */
 };
 
 /* Bytes of a sample's float tensors, laid end to end. */
@@ -24,7 +25,8 @@ typedef struct shared {
     const clq_dataset *dataset;
     const clq_context *caller;
     uint32_t share, shares;
-    pthread_mutex_t lock; /* over the rest */
+    pthread_mutex_t lock; /* guards the fields below */
+    clq_calibrator *total;
     stretch next;
     uint64_t stretches_passed, bytes_done;
     clq_error failure;
@@ -34,7 +36,7 @@ typedef struct worker {
     shared *job;
     clq_context *context;
     clq_calibrator *calibrator;
-    clqi_pinned piece;
+    clqi_pinned tile;
     pthread_t thread;
     bool has_thread;
 } worker;
@@ -70,13 +72,21 @@ static clq_status advance(const worker *self, const char *path, uint64_t bytes, 
     return clqi_report_progress(clqi_context_notifier(self->context), path, done, job->dataset->info.bytes, error);
 }
 
-/* Also makes an empty tensor known. */
+static clq_status hand_in(const worker *self, clq_error *error)
+{
+    pthread_mutex_lock(&self->job->lock);
+    const clq_status status = clqi_calibrator_absorb(self->job->total, self->calibrator, error);
+    pthread_mutex_unlock(&self->job->lock);
+    return status;
+}
+
+/* An empty tensor is observed too, so that its name becomes known. */
 static clq_status observe_values(const worker *self, const clqi_tensor_file *file, const clqi_stored_tensor *tensor,
                                  uint64_t first, uint64_t end, clq_error *error)
 {
-    clq_tensor values = {.dtype = clqi_stored_float_dtype(tensor), .rank = 1, .data = self->piece.host};
+    clq_tensor values = {.dtype = clqi_stored_float_dtype(tensor), .rank = 1, .data = self->tile.host};
     do {
-        values.shape[0] = clqi_min(end - first, PIECE_BYTES / clq_dtype_size(values.dtype));
+        values.shape[0] = clqi_min(end - first, TILE_BYTES / clq_dtype_size(values.dtype));
         CLQI_TRY(clqi_tensor_file_read_floats(file, tensor, first, values.data, values.shape[0], error));
         const clq_status status = clq_calibrator_observe(self->calibrator, tensor->name, &values, error);
         if (status != CLQ_OK) {
@@ -86,7 +96,7 @@ static clq_status observe_values(const worker *self, const clqi_tensor_file *fil
         CLQI_TRY(advance(self, file->file.path, values.shape[0] * clqi_stored_dtype_bits(tensor->dtype) / 8, error));
         first += values.shape[0];
     } while (first < end);
-    return CLQ_OK;
+    return self->calibrator->count > MOST_HELD_TENSORS ? hand_in(self, error) : CLQ_OK;
 }
 
 /* How many of a tensor's values start before `byte`, if the tensor starts at `start`. */
@@ -141,18 +151,16 @@ static void *work(void *argument)
     return NULL;
 }
 
-/* Worker 0 is the calling thread, with the caller's own context and calibrator. */
-static clq_status equip(worker *self, size_t index, clq_calibrator *calibrator, clq_error *error)
+/* Worker 0 is the calling thread, and uses the caller's own context. */
+static clq_status equip(worker *self, size_t index, const clq_calibrator *total, clq_error *error)
 {
-    if (index == 0) {
-        self->context = calibrator->context;
-        self->calibrator = calibrator;
-    } else {
-        const size_t device = index % clqi_context_device_count(calibrator->context);
-        CLQI_TRY(clqi_context_open_sibling(calibrator->context, device, &self->context, error));
-        CLQI_TRY(clq_calibrator_create(self->context, &calibrator->options, &self->calibrator, error));
-    }
-    return clqi_pinned_allocate(self->context, PIECE_BYTES, &self->piece, error);
+    const size_t device = index % clqi_context_device_count(total->context);
+    if (index == 0)
+        self->context = total->context;
+    else
+        CLQI_TRY(clqi_context_open_sibling(total->context, device, &self->context, error));
+    CLQI_TRY(clq_calibrator_create(self->context, &total->options, &self->calibrator, error));
+    return clqi_pinned_allocate(self->context, TILE_BYTES, &self->tile, error);
 }
 
 static clq_status run_workers(worker *workers, size_t count, shared *job, clq_error *error)
@@ -167,8 +175,8 @@ static clq_status run_workers(worker *workers, size_t count, shared *job, clq_er
     if (job->failure.status != CLQ_OK)
         return CLQI_FAIL(error, job->failure.status, "%s", job->failure.message);
     CLQI_TRY(advance(&workers[0], "", 0, error));
-    for (size_t i = 1; i < count; i++)
-        CLQI_TRY(clq_calibrator_merge(workers[0].calibrator, workers[i].calibrator, error));
+    for (size_t i = 0; i < count; i++)
+        CLQI_TRY(hand_in(&workers[i], error));
     return CLQ_OK;
 }
 
@@ -183,7 +191,8 @@ clq_status clqi_observe_share(clq_calibrator *calibrator, const clq_dataset *dat
                   .caller = calibrator->context,
                   .share = share,
                   .shares = shares,
-                  .lock = PTHREAD_MUTEX_INITIALIZER};
+                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                  .total = calibrator};
     worker *workers = calloc(count, sizeof *workers);
     if (!workers)
         return CLQI_OUT_OF_MEMORY(error);
@@ -194,11 +203,11 @@ clq_status clqi_observe_share(clq_calibrator *calibrator, const clq_dataset *dat
     }
     if (status == CLQ_OK)
         status = run_workers(workers, count, &job, error);
-    clqi_pinned_free(&workers[0].piece);
-    for (size_t i = 1; i < count; i++) {
-        clqi_pinned_free(&workers[i].piece);
+    for (size_t i = 0; i < count; i++) {
+        clqi_pinned_free(&workers[i].tile);
         clq_calibrator_destroy(workers[i].calibrator);
-        clq_context_destroy(workers[i].context);
+        if (i > 0)
+            clq_context_destroy(workers[i].context);
     }
     free(workers);
     pthread_mutex_destroy(&job.lock);

@@ -8,6 +8,7 @@
 
 #include "base/size.h"
 #include "clquant/bench.h"
+#include "ops/context.h"
 
 enum {
     MOST_DEVICES = 64,
@@ -192,6 +193,7 @@ clq_status clq_devices_advice(char *text, size_t capacity, clq_error *error)
     clqi_text advice = {0};
     CLQI_TRY(clq_devices_list(devices, MOST_DEVICES, &count, error));
     clqi_advise("", devices, clqi_min(count, MOST_DEVICES), &advice);
+    clqi_describe_broken_drivers(&advice);
     snprintf(text, capacity, "%s", advice.chars);
     return CLQ_OK;
 }

@@ -16,7 +16,7 @@ static void describe(clqi_draft *draft, json_t *rows, const clqi_verdict *verdic
     else
         clqi_write_text(&draft->text, "is for another device\n");
     if (verdict->failures)
-        clqi_write_format(&draft->text, "         %zu failed, the first so: %s\n", verdict->failures,
+        clqi_write_format(&draft->text, "         %zu failed, and the first said: %s\n", verdict->failures,
                           verdict->first_failure.message);
     clqi_draft_append(draft, rows,
                       json_pack("{ss sb sI sb sI so}", "variant", verdict->variant, "runs", verdict->runs, "programs",
@@ -24,25 +24,50 @@ static void describe(clqi_draft *draft, json_t *rows, const clqi_verdict *verdic
                                 (json_int_t)verdict->failures, "error", clqi_json_of_failure(&verdict->first_failure)));
 }
 
-static clq_status write_report(const clq_context *context, clq_selftest_depth depth, const clqi_verdict *verdicts,
-                               size_t count, clq_kernel_report **report, clq_error *error)
+typedef struct tally {
+    const clq_selftest_options *options;
+    clqi_draft draft;
+    json_t *rows;
+    size_t passed, failed, skipped;
+    size_t shown_bytes;
+} tally;
+
+static void show_new_text(tally *run)
 {
-    clqi_draft draft = clqi_draft_start(context, "selftest");
-    clqi_draft_set(&draft, draft.json, "depth", json_string(depth_names[depth]));
-    json_t *rows = clqi_draft_set(&draft, draft.json, "variants", json_array());
-    size_t failed = 0;
-    size_t skipped = 0;
-    clqi_write_text(&draft.text, "\n");
-    for (size_t i = 0; i < count; i++) {
-        describe(&draft, rows, &verdicts[i]);
-        failed += verdicts[i].failures > 0;
-        skipped += !verdicts[i].runs;
-    }
-    clqi_write_format(&draft.text, "\n%zu passed, %zu failed, %zu skipped (%s depth)\n", count - failed - skipped,
-                      failed, skipped, depth_names[depth]);
-    if (failed)
-        clqi_write_text(&draft.text, "Please put all of this in a bug report.\n");
-    return clqi_draft_finish(&draft, failed, report, error);
+    clqi_writer *text = &run->draft.text;
+    clqi_write_bytes(text, "", 1);
+    if (text->failed)
+        return;
+    text->length--;
+    if (run->options->on_text)
+        run->options->on_text(run->options->user, text->chars + run->shown_bytes);
+    run->shown_bytes = text->length;
+}
+
+static void add_verdict(void *user, const clqi_verdict *verdict)
+{
+    tally *run = user;
+    describe(&run->draft, run->rows, verdict);
+    run->skipped += !verdict->runs;
+    run->failed += verdict->failures > 0;
+    run->passed += verdict->runs && !verdict->failures;
+    show_new_text(run);
+}
+
+static clq_status test_and_describe(const clqi_selection *selection, tally *run, clq_error *error)
+{
+    const clq_selftest_depth depth = run->options->depth;
+    clqi_draft_set(&run->draft, run->draft.json, "depth", json_string(depth_names[depth]));
+    run->rows = clqi_draft_set(&run->draft, run->draft.json, "variants", json_array());
+    clqi_write_text(&run->draft.text, "\n");
+    show_new_text(run);
+    CLQI_TRY(clqi_selftest_run(selection, depth, add_verdict, run, error));
+    clqi_write_format(&run->draft.text, "\n%zu passed, %zu failed, %zu skipped (%s depth)\n", run->passed, run->failed,
+                      run->skipped, depth_names[depth]);
+    if (run->failed)
+        clqi_write_text(&run->draft.text, "Please put all of this in a bug report.\n");
+    show_new_text(run);
+    return CLQ_OK;
 }
 
 clq_status clq_selftest(clq_context *context, const clq_selftest_options *given, clq_kernel_report **report,
@@ -54,11 +79,11 @@ clq_status clq_selftest(clq_context *context, const clq_selftest_options *given,
     if ((unsigned)options.depth > CLQ_SELFTEST_FULL)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "unknown self-test depth %d", options.depth);
     CLQI_TRY(clqi_select_operation(context, options.operation, &selection, error));
-    clqi_verdict *verdicts = NULL;
-    size_t count = 0;
-    clq_status status = clqi_selftest_run(&selection, options.depth, &verdicts, &count, error);
+    tally run = {.options = &options, .draft = clqi_draft_start(context, "selftest")};
+    const clq_status status = test_and_describe(&selection, &run, error);
     if (status == CLQ_OK)
-        status = write_report(context, options.depth, verdicts, count, report, error);
-    free(verdicts);
+        return clqi_draft_finish(&run.draft, run.failed, report, error);
+    free(run.draft.text.chars);
+    json_decref(run.draft.json);
     return status;
 }

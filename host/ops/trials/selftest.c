@@ -1,6 +1,5 @@
 #include "ops/trials/selftest.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "dispatch/coverage.h"
@@ -9,6 +8,8 @@
 typedef struct session {
     const clqi_selection *selection;
     clq_selftest_depth depth;
+    void (*on_verdict)(void *user, const clqi_verdict *verdict);
+    void *user;
     uint64_t done, total;
     clqi_workload *large; /* kept, since the next variant often takes the same case */
 } session;
@@ -84,23 +85,27 @@ static clq_status test_variant(session *run, const clqi_operation *operation, co
     return test_large_case(run, operation, variant, verdict, error);
 }
 
-static clq_status test_operation(session *run, const clqi_operation *operation, clqi_verdict **next, clq_error *error)
+static clq_status test_operation(session *run, const clqi_operation *operation, clq_error *error)
 {
     clq_status status = CLQ_OK;
-    for (size_t i = 0; i < operation->variant_count && status == CLQ_OK; i++)
-        if (clqi_is_selected(run->selection, &operation->variants[i]))
-            status = test_variant(run, operation, &operation->variants[i], (*next)++, error);
+    for (size_t i = 0; i < operation->variant_count && status == CLQ_OK; i++) {
+        if (!clqi_is_selected(run->selection, &operation->variants[i]))
+            continue;
+        clqi_verdict verdict;
+        status = test_variant(run, operation, &operation->variants[i], &verdict, error);
+        if (status == CLQ_OK)
+            run->on_verdict(run->user, &verdict);
+    }
     clqi_workload_destroy(run->large);
     run->large = NULL;
     return status;
 }
 
-clq_status clqi_selftest_run(const clqi_selection *selection, clq_selftest_depth depth, clqi_verdict **verdicts,
-                             size_t *count, clq_error *error)
+clq_status clqi_selftest_run(const clqi_selection *selection, clq_selftest_depth depth,
+                             void (*on_verdict)(void *user, const clqi_verdict *verdict), void *user, clq_error *error)
 {
-    session run = {.selection = selection, .depth = depth};
+    session run = {.selection = selection, .depth = depth, .on_verdict = on_verdict, .user = user};
     const clqi_operation *operation;
-    *count = 0;
     for (size_t row = 0; (operation = clqi_selected_operation(selection, row)); row++) {
         for (size_t i = 0; i < operation->variant_count; i++) {
             if (!clqi_is_selected(selection, &operation->variants[i]))
@@ -108,13 +113,9 @@ clq_status clqi_selftest_run(const clqi_selection *selection, clq_selftest_depth
             clqi_programs programs;
             choose_programs(&run, operation, &operation->variants[i], &programs);
             run.total += programs.count;
-            ++*count;
         }
     }
-    clqi_verdict *next = *verdicts = calloc(*count + 1, sizeof **verdicts);
-    if (!next)
-        return CLQI_OUT_OF_MEMORY(error);
     for (size_t row = 0; (operation = clqi_selected_operation(selection, row)); row++)
-        CLQI_TRY(test_operation(&run, operation, &next, error));
+        CLQI_TRY(test_operation(&run, operation, error));
     return clqi_report_progress(&selection->context->notifier, "", run.total, run.total, error);
 }

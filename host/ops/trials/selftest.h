@@ -14,8 +14,8 @@ typedef struct clqi_verdict {
     clq_error first_failure;
 } clqi_verdict;
 
-/* One verdict for each selected variant. Release them with free(). */
-clq_status clqi_selftest_run(const clqi_selection *selection, clq_selftest_depth depth, clqi_verdict **verdicts,
-                             size_t *count, clq_error *error);
+/* Calls `on_verdict` after each selected variant. */
+clq_status clqi_selftest_run(const clqi_selection *selection, clq_selftest_depth depth,
+                             void (*on_verdict)(void *user, const clqi_verdict *verdict), void *user, clq_error *error);
 
 #endif

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from clquant import _arrays, _native
 from clquant._arrays import Array, View
 from clquant._context import DeviceLike, Progress, context_for
-from clquant._errors import warn
 from clquant._native import FilePath, ffi, lib
 
 Record = TypeVar("Record", "Range", "Histogram")
@@ -184,13 +183,6 @@ class Calibrator:
         """
         _native.refuse_zeros(bits=bits, percentile=percentile)
         rules = [(ffi.new("char[]", _name(name)), _native.parse("method", m)) for name, m in (methods or {}).items()]
-        used = {_native.parse("method", method), *(chosen for _, chosen in rules)}
-        if percentile is not None and lib.CLQ_METHOD_PERCENTILE not in used:
-            warn('percentile has no effect without the method "percentile"')
-        if (classic or max_clipped is not None) and lib.CLQ_METHOD_KL not in used:
-            warn('classic and max_clipped have no effect without the method "kl"')
-        if classic and max_clipped is not None:
-            warn("max_clipped has no effect with classic")
         options = _native.options(
             "clq_calibrate_options",
             method=_native.parse("method", method),

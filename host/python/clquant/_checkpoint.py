@@ -42,6 +42,11 @@ class CheckpointReport:
     seconds: float
     tensors: list[TensorReport] = field(repr=False)
 
+    @property
+    def quantized_input_bytes(self) -> int:
+        """The same as `converted_input_bytes`, under the name that it has in the JSON report."""
+        return self.converted_input_bytes
+
 
 def _tensor_report(row: Any) -> TensorReport:
     return TensorReport(

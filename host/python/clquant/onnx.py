@@ -16,7 +16,7 @@ except ImportError as error:
 
 from clquant import _arrays, _native
 from clquant._calibrate import Calibrator, Range
-from clquant._errors import OutputExistsError
+from clquant._errors import OutputExistsError, warn
 from clquant._native import FilePath
 
 __all__ = ["calibrate", "quantize"]
@@ -150,6 +150,22 @@ def _save(model: onnx.ModelProto, output: Path) -> None:
             os.replace(Path(folder, name), output.with_name(name))
 
 
+def _saturates_here() -> bool:
+    """Without VNNI, x86 processors add each pair of 8-bit products in 16 bits, which the largest products overflow."""
+    make, types = onnx.helper, onnx.TensorProto
+    graph = make.make_graph(
+        [make.make_node("MatMulInteger", ["x", "w"], ["y"])],
+        "saturation",
+        [make.make_tensor_value_info("x", types.UINT8, [2, 4])],
+        [make.make_tensor_value_info("y", types.INT32, [2, 2])],
+        [onnx.numpy_helper.from_array(np.full((4, 2), 127, np.int8), "w")],
+    )
+    probe = make.make_model(graph, ir_version=7, opset_imports=[make.make_opsetid("", _PER_CHANNEL_OPSET)])
+    session = onnxruntime.InferenceSession(probe.SerializeToString(), providers=["CPUExecutionProvider"])
+    (sums,) = session.run(None, {"x": np.full((2, 4), 255, np.uint8)})
+    return bool((sums != 4 * 255 * 127).any())
+
+
 def quantize(
     model: FilePath | onnx.ModelProto,
     output: FilePath,
@@ -166,7 +182,7 @@ def quantize(
     """Writes a QDQ model with int8 weights, by ONNX Runtime's quantizer with the ranges in `table`.
 
     The options mean what they do to its quantize_static(). `reduce_range` gives weights 7 bits, which ONNX Runtime
-    needs on x86 processors without VNNI to avoid saturating.
+    needs on x86 processors without VNNI to avoid saturating. On such a processor, leaving it out gives a warning.
     """
     from onnxruntime.quantization import QDQQuantizer, QuantType
 
@@ -204,3 +220,8 @@ def quantize(
     quantizer.quantize_model()
     quantizer.model.topological_sort()
     _save(quantizer.model.model, target)
+    if not reduce_range and _saturates_here():
+        warn(
+            "this processor has no VNNI, so ONNX Runtime's int8 sums saturate on it and the model may lose accuracy; "
+            "give reduce_range=True if the model is to run on such a processor"
+        )

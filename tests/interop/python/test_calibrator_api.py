@@ -67,8 +67,9 @@ def test_tables_as_files(tmp_path):
 def test_a_table_can_be_pickled_and_idle_options_get_a_warning():
     calibrator = clquant.Calibrator()
     calibrator.observe("x", np.linspace(-1, 3, 20000))
-    with pytest.warns(clquant.QuantizationWarning, match="percentile has no effect"):
+    with pytest.warns(clquant.QuantizationWarning, match="percentile has no effect") as caught:
         table = calibrator.compute(percentile=99)
+    assert len(caught) == 1
     restored = pickle.loads(pickle.dumps(table))
     assert restored == table
     assert restored["x"].high == 3

@@ -25,7 +25,8 @@ def test_writes_what_the_command_writes(inputs, tmp_path):
         "--scheme int4 --group-size 64 --asymmetric --ignore o_proj --layer-scheme down_proj=int8 --device reference"
     )
     command = [_native.DIRECTORY / "clquant", "quantize", inputs / "model", "-o", tmp_path / "theirs", *flags.split()]
-    subprocess.run(command, check=True)
+    (printed,) = json.loads(subprocess.run([*command, "--json"], check=True, capture_output=True).stdout)["outputs"]
+    assert report.quantized_input_bytes == report.converted_input_bytes == printed["quantized_input_bytes"]
     assert contents(tmp_path / "ours") == contents(tmp_path / "theirs")
     assert report.output_bytes == (report.path / "model.safetensors").stat().st_size
     tensors = {row.name.removeprefix("model.layers.0."): row for row in report.tensors}
@@ -89,3 +90,11 @@ def test_the_example_goes_from_prompts_to_static_scales(inputs, tmp_path, monkey
         load = transformers.AutoModelForCausalLM.from_pretrained
         before, after = (load(folder, dtype=torch.bfloat16)(tokens).logits.float() for folder in (model, output))
     assert (after - before).norm() < (0.35 if scheme == "nvfp4" else 0.12) * before.norm()
+
+
+def test_the_example_has_the_option_that_a_warning_suggests(inputs, tmp_path, monkeypatch):
+    table = tmp_path / "table.json"
+    operands = [str(inputs / "model"), str(inputs / "prompts.txt")]
+    monkeypatch.setattr(sys, "argv", ["", *operands, f"-o{tmp_path}/out", f"--table={table}", "--ignore-beyond=1"])
+    runpy.run_path(str(ROOT / "examples/static_activations.py"), run_name="__main__")
+    assert 0.9 < max(row.high for row in clquant.Calibration.load(table).values()) <= 1

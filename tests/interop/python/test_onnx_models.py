@@ -1,5 +1,7 @@
 import shutil
+import warnings
 import weakref
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -50,6 +52,17 @@ def test_the_ranges_reach_the_model(inputs, tmp_path, method):
     assert initializers(output)["relu2_scale"] == pytest.approx(table["relu2"].high / 255)
     expected = run(inputs / "model.onnx")
     assert np.linalg.norm(run(output) - expected) < 0.05 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("reduce_range", [False, True])
+def test_a_processor_without_vnni_gets_a_warning(inputs, tmp_path, reduce_range):
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    saturates = "avx2" in flags and not flags & {"avx512_vnni", "avx_vnni"}
+    table = clquant.onnx.calibrate(inputs / "model.onnx", BATCHES).compute()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        clquant.onnx.quantize(inputs / "model.onnx", tmp_path / "int8.onnx", table, reduce_range=reduce_range)
+    assert sum("reduce_range=True" in str(warning.message) for warning in caught) == (saturates and not reduce_range)
 
 
 def test_weights_in_their_own_file(inputs, tmp_path):
