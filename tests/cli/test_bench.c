@@ -4,7 +4,7 @@
 
 #include "support/command.h"
 
-#define QUICKLY "--device cpu --seconds 0.001 "
+#define QUICKLY ON_DEVICE "--seconds 0.001 "
 
 static double number_in(const json_t *object, const char *key)
 {

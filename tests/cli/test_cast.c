@@ -7,8 +7,8 @@
 #include "base/size.h"
 #include "support/command.h"
 
-#define CAST "cast --device reference "
-#define DEQUANTIZE "dequantize --device reference "
+#define CAST "cast" ON_QUICK_DEVICE
+#define DEQUANTIZE "dequantize" ON_QUICK_DEVICE
 
 static void assert_tensor(const char *path, const char *name, const char *dtype, const void *data, size_t bytes)
 {
@@ -51,7 +51,7 @@ static void an_unaligned_file_goes_to_the_device_and_back(void **state)
 static void without_a_driver_it_warns_and_gives_the_same_bytes(void **state)
 {
     (void)state;
-    assert_runs("cast --generate mixed --shape 8x96 -s mxfp4 -o device.safetensors");
+    assert_runs("cast --generate mixed --shape 8x96 -s mxfp4 -o device.safetensors" ON_DEVICE);
     const command_result result =
         run_shell("mkdir none; env -u OCL_ICD_FILENAMES OCL_ICD_VENDORS=$PWD/none $CLQUANT cast "
                   "--generate mixed --shape 8x96 -s mxfp4 -o host.safetensors");

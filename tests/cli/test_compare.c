@@ -4,7 +4,7 @@
 #include "base/size.h"
 #include "support/command.h"
 
-#define COMPARE "compare --device reference "
+#define COMPARE "compare" ON_QUICK_DEVICE
 
 static json_t *tensor_in(json_t *report, size_t index)
 {
@@ -90,18 +90,18 @@ static void checkpoints_and_cast_files_compare_by_value(void **state)
                                    {"model.norm.weight", "BF16", 1, .shape = {64}}};
     write_safetensors("model/model.safetensors", tensors, CLQI_COUNT(tensors));
     write_text("model/config.json", "{\"model_type\": \"llama\"}");
-    assert_runs("quantize model -o quantized --scheme mxfp4 --device reference");
+    assert_runs("quantize model -o quantized --scheme mxfp4" ON_QUICK_DEVICE);
     json_t *report = parse_json(assert_runs(COMPARE "model quantized --json").out);
     assert_string_equal(text_in(report, 0, "name"), tensors[0].name);
     assert_float_equal(number_in(report, 0, "snr_db"), 19.01, 0.15);
     assert_string_equal(text_in(report, 1, "comparison"), "equal");
     json_decref(report);
 
-    assert_contains(assert_runs("dequantize quantized -o plain --device reference").out, "1 of 2 tensors");
-    assert_exits(2, "is a folder", "dequantize quantized/model.safetensors -o a.safetensors --device reference");
-    assert_exits(1, "already quantized", "cast quantized/model.safetensors -o a -s int8 --device reference");
+    assert_contains(assert_runs("dequantize quantized -o plain" ON_QUICK_DEVICE).out, "1 of 2 tensors");
+    assert_exits(2, "is a folder", "dequantize quantized/model.safetensors -o a.safetensors" ON_QUICK_DEVICE);
+    assert_exits(1, "already quantized", "cast quantized/model.safetensors -o a -s int8" ON_QUICK_DEVICE);
     assert_runs(COMPARE "quantized/model.safetensors plain --exact");
-    assert_runs("cast model/model.safetensors -o cast.safetensors -s mxfp4 --layout swizzled --device reference");
+    assert_runs("cast model/model.safetensors -o cast.safetensors -s mxfp4 --layout swizzled" ON_QUICK_DEVICE);
     assert_runs(COMPARE "cast.safetensors quantized --exact -t %s", tensors[0].name);
 }
 

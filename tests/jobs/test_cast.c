@@ -85,22 +85,36 @@ static void tiles_do_not_change_the_bytes(void **state)
     }
 }
 
+/* Whether the format names an axis that the tensor lacks. Nothing else may make a shape fail. */
+static bool lacks_axis(const clq_quantize_options *format, uint32_t rank)
+{
+    const bool names_axis = format->grouping == CLQ_GROUPING_AXIS || format->grouping == CLQ_GROUPING_BLOCK_AXIS;
+    return names_axis && (format->axis >= (int32_t)rank || format->axis < -(int32_t)rank);
+}
+
 static void odd_shapes_round_trip(void **state)
 {
     (void)state;
     const test_tensor shapes[] = {
         {.rank = 0}, {.rank = 1, .shape = {301}}, {.rank = 2, .shape = {0, 5}}, {.rank = 2, .shape = {5, 0}}};
+    size_t refusals = 0;
     for (size_t i = 0; i < CLQI_COUNT(shapes); i++) {
         test_tensor tensor = shapes[i];
         tensor.name = "w";
         tensor.dtype = "BF16";
         const clq_tensor values = write_input(tensor);
         for (size_t j = 0; j < CLQI_COUNT(formats); j++) {
-            clq_quantized described;
-            if (clq_quantized_describe(&values, &formats[j], &described, NULL) == CLQ_OK)
+            const clq_cast_options *options = CLQ_CAST_OPTIONS(.format = &formats[j], .force = true);
+            refusals += lacks_axis(&formats[j], values.rank);
+            if (lacks_axis(&formats[j], values.rank))
+                assert_fails(clq_cast(context, "in.safetensors", "q.safetensors", options, NULL, &test_error),
+                             CLQ_INVALID_ARGUMENT, "axis");
+            else
                 check_format(&values, &formats[j], 100);
         }
     }
+    /* Five formats name an axis, which a scalar lacks, and two of them name the second, which a vector lacks. */
+    assert_int_equal(refusals, 7);
 }
 
 static clq_cast_verdict check(const clq_cast_options *options)
@@ -264,7 +278,7 @@ int main(void)
         scratch_test(the_other_patterns_hold_what_they_promise),
         scratch_test(a_nan_is_placed_in_the_tensor_not_the_tile),
     };
-    context = open_reference();
+    context = getenv("CLQ_TEST_DEVICE") ? open_device(NULL, NULL) : open_reference();
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
     clq_context_destroy(context);
     return failures;

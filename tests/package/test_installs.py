@@ -133,6 +133,9 @@ def test_the_library_is_versioned_and_exports_only_its_api(prefix):
     exported = {line.split()[-1] for line in run("nm", "-D", "--defined-only", library).splitlines()}
     headers = "".join(path.read_text() for path in prefix.glob("include/clquant/*.h"))
     assert exported == set(re.findall(r"^CLQ_API [^(]*\b(clq_\w+)\(", headers, re.MULTILINE))
+    # The headers could lose a function along with the library. tests/released also checks the layouts.
+    released = "".join(path.read_text() for path in ROOT.glob("tests/released/*/include/clquant/*.h"))
+    assert exported >= set(re.findall(r"^CLQ_API [^(]*\b(clq_\w+)\(", released, re.MULTILINE)) > {"clq_quantize"}
 
 
 def test_find_package(prefix):

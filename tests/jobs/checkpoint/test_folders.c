@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "support/models.h"
 
-#define QUANTIZE "quantize --device reference --scheme mxfp4 "
+#define QUANTIZE "quantize" ON_QUICK_DEVICE "--scheme mxfp4 "
 #define LAYER "model.layers.0.fc"
 #define SECOND_SHARD "model-00002-of-00003.safetensors"
 
@@ -187,7 +187,7 @@ static void names_the_first_weight_that_is_not_finite(void **state)
     values[41][7] = NAN;
     values[60][0] = INFINITY;
     WRITE_MODEL("model", LLAMA_CONFIG, {LAYER ".weight", "F32", 2, {64, 32}, .data = values});
-    static const char *const schemes[] = {"mxfp4 --device cpu", "nvfp4 --device reference", "int8 --device reference"};
+    static const char *const schemes[] = {("mxfp4" ON_DEVICE), ("nvfp4" ON_QUICK_DEVICE), ("int8" ON_QUICK_DEVICE)};
     for (size_t i = 0; i < CLQI_COUNT(schemes); i++) {
         assert_exits(1, "model/model.safetensors: tensor '" LAYER ".weight': the value at [41, 7] is NaN",
                      "quantize model -o out --tile-bytes 512 --scheme %s", schemes[i]);

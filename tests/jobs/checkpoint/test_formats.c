@@ -7,7 +7,7 @@
 #include "reference/floats.h"
 #include "support/models.h"
 
-#define QUANTIZE "quantize --device reference "
+#define QUANTIZE "quantize" ON_QUICK_DEVICE
 #define LAYER "model.layers.0.mlp.down_proj"
 #define OUT "out/model.safetensors"
 #define ONE 0x3F80 /* in bf16 */
@@ -94,14 +94,24 @@ static const format_case cases[] = {
 };
 // clang-format on
 
+/* It is 448 * 6 over the amax, rounded down to a bf16 value. */
+static float global_scale_of(const clq_tensor *weights)
+{
+    uint32_t amax = 0;
+    for (size_t i = 0; i < weights->shape[0] * weights->shape[1]; i++)
+        amax = (uint32_t)clqi_max(amax, ((const uint16_t *)weights->data)[i] & 0x7FFFU);
+    return clqi_f32_from_bits(clqi_f32_bits(2688 / clqi_f32_from_bits(amax << 16)) & 0xFFFF0000);
+}
+
 static void check_case(const format_case *test, clq_context *context, const clq_tensor *weights)
 {
     assert_runs(QUANTIZE "model -o out --force --tile-bytes 10000 --scheme %s", test->arguments);
     clq_quantize_options options = test->options;
     options.size = sizeof options;
-    if (has_tensor(OUT, LAYER ".weight_global_scale"))
-        options.global_scale = stored_number(OUT, LAYER ".weight_global_scale");
-    assert_int_equal(clqi_f32_bits(options.global_scale) & 0xFFFF, 0);
+    if (strcmp(options.scheme, "nvfp4") == 0) {
+        options.global_scale = global_scale_of(weights);
+        assert_true(stored_number(OUT, LAYER ".weight_global_scale") == options.global_scale);
+    }
     clq_quantized whole;
     assert_ok(clq_quantized_describe(weights, &options, &whole, &test_error));
     assert_ok(clq_quantized_allocate(&whole, &test_error));
@@ -145,7 +155,7 @@ static void packs_int8_rows_into_whole_words(void **state)
     WRITE_MODEL("model", "{\"dtype\": \"float32\"}", {LAYER ".weight", "F32", 2, {2, 5}, .data = values});
     assert_runs(QUANTIZE "model -o out --scheme int8");
     assert_stored(LAYER ".weight_packed", "I32", 2, 2, (const uint32_t[]){0x82807FFF, 0x01, 0x84838281, 0xFF});
-    assert_runs("dequantize out -o plain --device reference");
+    assert_runs("dequantize out -o plain" ON_QUICK_DEVICE);
     assert_memory_equal(read_tensor("plain/model.safetensors", LAYER ".weight").data, values, sizeof values);
 }
 
@@ -199,7 +209,7 @@ static void reads_fp8_blocks_whose_scales_are_in_another_shard(void **state)
                         tensors, 3, 2);
     assert_runs(QUANTIZE "model -o out --scheme mxfp4 --tile-bytes 1");
     assert_int_equal(run_shell("grep -rE 'scale_inv|k_scale\"|weight_block_size' out").status, 1);
-    assert_runs("dequantize out -o plain --dtype f32 --device reference");
+    assert_runs("dequantize out -o plain --dtype f32" ON_QUICK_DEVICE);
     const float *values = read_tensor("plain/model-00001-of-00002.safetensors", LAYER ".weight").data;
     for (size_t i = 0; i < sizeof ones; i++)
         assert_true(values[i] == scales[i / 256 / 128 * 2 + i % 256 / 128]);
@@ -210,7 +220,7 @@ static void converts_its_own_output_without_a_float_copy(void **state)
     (void)state;
     write_llama("model", 128);
     assert_runs(QUANTIZE "model -o first --scheme mxfp8");
-    assert_runs("dequantize first -o plain --device reference"); /* exact: bf16 holds every MXFP8 value */
+    assert_runs("dequantize first -o plain" ON_QUICK_DEVICE); /* exact: bf16 holds every MXFP8 value */
     assert_runs(QUANTIZE "first -o direct --scheme int4 --ignore o_proj");
     assert_runs(QUANTIZE "plain -o indirect --scheme int4 --ignore o_proj");
     assert_same_folder("direct", "indirect");

@@ -6,7 +6,7 @@
 #include "jobs/pattern.h"
 #include "support/models.h"
 
-#define QUANTIZE "quantize --device reference model -o out --force "
+#define QUANTIZE "quantize" ON_QUICK_DEVICE "model -o out --force "
 #define OUT "out/model.safetensors"
 
 /* Each module's name, after a '+' if it is to be quantized and a '-' if it is to be listed. */
@@ -164,7 +164,7 @@ static void splits_experts_whose_axis_order_is_known(void **state)
     const float *matrix = read_tensor(OUT, up).data;
     for (int i = 0; i < 16 * 64; i++)
         assert_true(matrix[i] == values[1][i % 64][16 + i / 64]);
-    assert_runs("dequantize out -o plain --device reference");
+    assert_runs("dequantize out -o plain" ON_QUICK_DEVICE);
     assert_memory_equal(read_tensor("plain/model.safetensors", tensors[0].name).data, values, sizeof values);
 
     write_model("model", "{\"model_type\": \"gpt_oss\"}", tensors, 2);

@@ -4,7 +4,7 @@
 
 #include "support/models.h"
 
-#define JOB " quantize model --scheme nvfp4,mxfp4 --device cpu --json -o "
+#define JOB " quantize model --scheme nvfp4,mxfp4" ON_DEVICE "--json -o "
 #define launch(status, fragment, ranks, arguments)                                                                 \
     check_command(run_shell("timeout 120 $CLQ_MPIRUN -n " #ranks " $CLQ_MPI_COMMAND" arguments), status, fragment, \
                   __FILE__, __LINE__)

@@ -89,10 +89,9 @@ static void every_device_gives_the_same_bytes(void **state)
     (void)state;
     write_llama("model", 256);
     assert_runs(JOB "expected --device reference");
-    assert_string_equal(assert_runs(JOB "one --device cpu").err, "");
+    assert_string_equal(assert_runs(JOB "one" ON_DEVICE).err, "");
     assert_same_folder("one", "expected");
-    check_command(run_shell("CLQ_SIMULATE=discrete $CLQUANT " JOB "discrete --device cpu"), 0, NULL, __FILE__,
-                  __LINE__);
+    check_command(run_shell("CLQ_SIMULATE=discrete $CLQUANT " JOB "discrete" ON_DEVICE), 0, NULL, __FILE__, __LINE__);
     assert_same_folder("discrete", "expected");
     /* PoCL 4 renamed its driver. */
     check_command(run_shell("export POCL_DEVICES='cpu cpu'; $CLQUANT selftest --device 1 copy >/dev/null 2>&1 || "

@@ -1,4 +1,4 @@
-/* Float layers. A device's context recomputes every output, so any run that succeeds is within the error bound. */
+/* Float layers, against PyTorch and against sums in double precision. */
 #include <math.h>
 
 #include "base/random.h"
@@ -36,6 +36,89 @@ static void a_small_case_matches_pytorch(void **state)
     assert_near(output, padded, 9);
 }
 
+/* A layer with every default filled in. A GEMM is a 1 x 1 convolution of one-pixel images. */
+typedef struct plain_layer {
+    int64_t batch, channels, size[2];
+    int64_t outputs, groups, kernel[2], result[2];
+    int64_t strides[2], dilations[2], before[2];
+    bool channels_last;
+} plain_layer;
+
+static int64_t size_or(clq_sizes sizes, uint32_t index, int64_t usual)
+{
+    return sizes.count ? sizes.values[index] : usual;
+}
+
+static plain_layer describe_plainly(const clq_tensor *x, const clq_tensor *w, const clq_conv_options *geometry)
+{
+    const uint32_t axes = w->rank - 2;
+    const clq_conv_options given = geometry ? *geometry : (clq_conv_options){.channels_last = true};
+    plain_layer layer = {.batch = 1,
+                         .channels = (int64_t)x->shape[given.channels_last ? x->rank - 1 : 1],
+                         .size = {1, 1},
+                         .outputs = (int64_t)w->shape[0],
+                         .groups = size_or(given.groups, 0, 1),
+                         .kernel = {1, 1},
+                         .result = {1, 1},
+                         .channels_last = given.channels_last};
+    for (uint32_t axis = 0; axis < x->rank - 1 - axes; axis++)
+        layer.batch *= (int64_t)x->shape[axis];
+    for (uint32_t axis = 0; axis < axes; axis++) {
+        const int64_t size = layer.size[axis] = (int64_t)x->shape[axis + (given.channels_last ? 1 : 2)];
+        const int64_t stride = layer.strides[axis] = size_or(given.strides, axis, 1);
+        layer.kernel[axis] = (int64_t)w->shape[axis + 2];
+        layer.dilations[axis] = size_or(given.dilations, axis, 1);
+        const int64_t reach = (layer.kernel[axis] - 1) * layer.dilations[axis] + 1;
+        layer.before[axis] = size_or(given.pads, axis, 0);
+        layer.result[axis] = (size + layer.before[axis] + size_or(given.pads, axes + axis, 0) - reach) / stride + 1;
+        if (given.padding == CLQ_PADDING_SAME_LOWER) {
+            layer.result[axis] = (size + stride - 1) / stride;
+            layer.before[axis] = ((layer.result[axis] - 1) * stride + reach - size + 1) / 2;
+        }
+    }
+    return layer;
+}
+
+static int64_t place_of(const plain_layer *layer, int64_t sample, int64_t channel, int64_t channels, int64_t pixel,
+                        int64_t pixels)
+{
+    return sample * channels * pixels + (layer->channels_last ? pixel * channels + channel : channel * pixels + pixel);
+}
+
+static double plain_sum(const plain_layer *layer, const float *x, const float *w, int64_t sample, int64_t output,
+                        int64_t pixel)
+{
+    const int64_t depth = layer->channels / layer->groups, taps = layer->kernel[0] * layer->kernel[1];
+    const int64_t first_channel = output / (layer->outputs / layer->groups) * depth;
+    double sum = 0;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        const int64_t row = pixel / layer->result[1] * layer->strides[0] +
+                            tap / layer->kernel[1] * layer->dilations[0] - layer->before[0];
+        const int64_t column = pixel % layer->result[1] * layer->strides[1] +
+                               tap % layer->kernel[1] * layer->dilations[1] - layer->before[1];
+        if (row < 0 || row >= layer->size[0] || column < 0 || column >= layer->size[1])
+            continue;
+        for (int64_t channel = 0; channel < depth; channel++)
+            sum += (double)w[(output * depth + channel) * taps + tap] *
+                   x[place_of(layer, sample, first_channel + channel, layer->channels, row * layer->size[1] + column,
+                              layer->size[0] * layer->size[1])];
+    }
+    return sum;
+}
+
+static void assert_plain_result(const plain_layer *layer, const float *x, const float *w, const float *bias,
+                                const clq_tensor *result)
+{
+    const int64_t pixels = layer->result[0] * layer->result[1], count = layer->batch * layer->outputs * pixels;
+    assert_int_equal(clq_tensor_bytes(result), count * sizeof(float));
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t sample = i / pixels / layer->outputs, output = i / pixels % layer->outputs, pixel = i % pixels;
+        const float found =
+            ((const float *)result->data)[place_of(layer, sample, output, layer->outputs, pixel, pixels)];
+        assert_true(fabs(found - bias[output] - plain_sum(layer, x, w, sample, output, pixel)) < 2e-3);
+    }
+}
+
 static void check_random(clq_context *context, const clq_tensor *input, const clq_tensor *weights,
                          const clq_conv_options *geometry)
 {
@@ -46,7 +129,8 @@ static void check_random(clq_context *context, const clq_tensor *input, const cl
     clq_tensor x = *input, w = *weights, output;
     x.data = values;
     w.data = values + 1001;
-    const clq_layer_options *options = CLQ_LAYER_OPTIONS(.bias = TENSOR(CLQ_F32, values + 77, w.shape[0]));
+    const float *bias = values + 77;
+    const clq_layer_options *options = CLQ_LAYER_OPTIONS(.bias = TENSOR(CLQ_F32, bias, w.shape[0]));
     clq_layer *layer = NULL;
     assert_ok(geometry ? clq_conv_create(context, &w, geometry, options, &layer, &test_error)
                        : clq_gemm_create(context, &w, options, &layer, &test_error));
@@ -55,11 +139,13 @@ static void check_random(clq_context *context, const clq_tensor *input, const cl
     output.data = results;
     assert_ok(clq_layer_run(layer, &x, &output, &test_error));
     clq_layer_destroy(layer);
+    const plain_layer plain = describe_plainly(&x, &w, geometry);
+    assert_plain_result(&plain, x.data, w.data, bias, &output);
 }
 
 #define SHAPE(...) TENSOR(CLQ_F32, NULL, __VA_ARGS__)
 
-static void every_geometry_is_within_the_bound(void **state)
+static void every_geometry_gives_the_plain_sums(void **state)
 {
     check_random(*state, SHAPE(64, 127), SHAPE(64, 127), NULL);
     check_random(*state, SHAPE(3, 7, 50), SHAPE(33, 50), NULL);
@@ -116,7 +202,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_small_case_matches_pytorch),
-        cmocka_unit_test(every_geometry_is_within_the_bound),
+        cmocka_unit_test(every_geometry_gives_the_plain_sums),
         cmocka_unit_test(nans_in_the_callers_buffer_do_not_matter),
         cmocka_unit_test(a_missing_library_says_what_to_install),
     };
