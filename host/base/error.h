@@ -15,7 +15,7 @@ void clqi_error_prefix(clq_error *error, const char *format, ...) CLQI_PRINTF(2)
 #define CLQI_FAIL(error, status, ...) (clqi_error_set((error), (status), __VA_ARGS__), (status))
 #define CLQI_OUT_OF_MEMORY(error) CLQI_FAIL((error), CLQ_OUT_OF_MEMORY, "out of memory")
 
-/* Returns from the caller on failure: only for functions that have nothing to release. */
+/* Returns from the caller on failure. Use it only in a function that has nothing to release. */
 #define CLQI_TRY(call)                        \
     do {                                      \
         const clq_status try_status = (call); \

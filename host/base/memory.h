@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-/* Aligned for any kernel, and on huge pages if large. Never NULL for 0 bytes. Release it with free(). */
+/* Allocates memory that is aligned for any kernel, on huge pages if it is large. Asking for 0 bytes does not give NULL.
+ * Release it with free(). */
 void *clqi_allocate(uint64_t bytes);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct clqi_notifier {
 
 void clqi_warn(const clqi_notifier *notifier, const char *format, ...) CLQI_PRINTF(2);
 
-/* CLQ_CANCELLED if the caller asks to stop. */
+/* Returns CLQ_CANCELLED if the caller asks to stop. */
 clq_status clqi_report_progress(const clqi_notifier *notifier, const char *item, uint64_t done, uint64_t total,
                                 clq_error *error);
 

@@ -18,7 +18,8 @@ static inline uint64_t clqi_random_below(uint64_t *state, uint64_t bound)
     return clqi_random(state) % bound;
 }
 
-/* Near-Gaussian with variance 1: a sum of twelve uniforms, since libm's functions differ between machines. */
+/* Returns a nearly Gaussian value of variance 1. It sums twelve uniforms, because libm's functions differ between
+ * machines. */
 static inline float clqi_random_normal(uint64_t *state)
 {
     int32_t sum = -6 * 0x1FFFFF;

@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-/* The stack that a new thread gets unless it asks for another, as PoCL's workers do not; 0 if that is unknown. */
+/* Returns the size of a new thread's stack, which is what PoCL's workers get, or 0 if that is unknown. */
 static inline size_t clqi_default_stack_bytes(void)
 {
     pthread_attr_t attributes;

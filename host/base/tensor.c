@@ -10,7 +10,7 @@ static const uint8_t dtype_sizes[] = {
     [CLQ_F32] = 4, [CLQ_F16] = 2, [CLQ_BF16] = 2, [CLQ_U8] = 1, [CLQ_I8] = 1, [CLQ_I32] = 4,
 };
 
-/* Far above any memory, and low enough that padding a size or counting its bits cannot overflow. */
+/* This is far above any memory, yet low enough that padding a size or counting its bits cannot overflow. */
 static const uint64_t max_elements = (uint64_t)1 << 52;
 
 const char *clq_dtype_name(clq_dtype dtype)

@@ -7,21 +7,21 @@
 
 bool clqi_dtype_is_float(clq_dtype dtype);
 
-/* CLQI_TOO_LARGE on overflow. */
+/* Returns CLQI_TOO_LARGE on overflow. */
 uint64_t clqi_tensor_count(const clq_tensor *tensor);
 
 bool clqi_tensor_is_dense(const clq_tensor *tensor);
 
-/* The rank and the size are within limits. */
+/* Checks that the rank and the size are within the limits. */
 clq_status clqi_tensor_check_shape(const clq_tensor *tensor, const char *role, clq_error *error);
 
-/* Also: it has a dtype, and aligned host memory or a buffer (unless it is empty). */
+/* Also checks that it has a dtype and, unless it is empty, aligned host memory or a buffer. */
 clq_status clqi_tensor_check(const clq_tensor *tensor, const char *role, clq_error *error);
 
-/* Also: it is dense. */
+/* Also checks that it is dense. */
 clq_status clqi_tensor_check_dense(const clq_tensor *tensor, const char *role, clq_error *error);
 
-/* Also: it is f32, f16 or bf16. */
+/* Also checks that it is f32, f16 or bf16. */
 clq_status clqi_tensor_check_floats(const clq_tensor *tensor, const char *role, clq_error *error);
 
 /* Appends the coordinates of the row-major `index`, as "[3, 17]". */

@@ -6,7 +6,7 @@
 
 void cli_print_ranges(const clq_calibration *table);
 
-/* As a file would have it. */
+/* Prints the table as it would stand in a file. */
 clq_status cli_print_table_text(clq_calibration *table, const clq_table_options *options, clq_error *error);
 
 void cli_print_dataset(const cli_call *call, const clq_dataset *dataset, const clq_context *context, double seconds);

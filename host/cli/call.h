@@ -25,13 +25,14 @@ struct cli_call {
 
 extern const cli_option cli_common_options[];
 
-/* NULL past the last. */
+/* Returns NULL after the last. */
 const cli_command *cli_command_at(size_t index);
 
-/* The command's own options, then the common ones that it does not replace. NULL past the last. */
+/* Steps through the command's own options, then the common ones that it does not replace. Returns NULL after the
+ * last. */
 const cli_option *cli_option_at(const cli_command *command, size_t index);
 
-/* `arguments` follow the command's name and end with NULL. Call cli_call_free() whatever this returns. */
+/* `arguments` follow the command's name and end with NULL. Call cli_call_free() even if this fails. */
 clq_status cli_parse(const cli_command *command, char **arguments, cli_call *call, clq_error *error);
 void cli_call_free(cli_call *call);
 
@@ -47,7 +48,7 @@ typedef struct cli_names {
 
 cli_names cli_join_choices(const char *(*choice)(size_t), const char *separator);
 
-/* The width of the terminal at `descriptor`, or 0 if it is none. */
+/* Returns the width of the terminal at `descriptor`, or 0 if it is not a terminal. */
 int cli_terminal_width(int descriptor);
 
 void cli_catch_signals(void);

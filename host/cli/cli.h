@@ -69,7 +69,7 @@ uint64_t cli_unsigned(const cli_call *call, const char *option, uint64_t otherwi
 int32_t cli_integer(const cli_call *call, const char *option, int32_t otherwise);
 double cli_real(const cli_call *call, const char *option, double otherwise);
 
-/* The index of `name` among the choices; the error says "unknown WHAT" and lists them. */
+/* Finds the index of `name` among the choices. The error says "unknown WHAT" and lists them. */
 clq_status cli_choose(const char *what, const char *name, const char *(*choice)(size_t), size_t *index,
                       clq_error *error);
 
@@ -105,7 +105,7 @@ void cli_warn(const char *format, ...) CLI_PRINTF(1);
 /* Prints `value` and releases it. NULL, as from a failed json_pack(), is CLQ_OUT_OF_MEMORY. */
 clq_status cli_print_json(json_t *value, clq_error *error);
 
-/* null for a NaN or an infinity. */
+/* Returns a JSON null for a NaN or an infinity. */
 json_t *cli_json_real(double value);
 
 /* Takes any bytes, such as a path: invalid UTF-8 becomes '?'. NULL gives null. */

@@ -12,7 +12,7 @@ static const char *device_choice(size_t index)
     return (const char *[]){"auto", "cpu", "gpu", "all", "reference", NULL}[index];
 }
 
-/* In the order of clq_verify, from CLQ_VERIFY_OFF. */
+/* The names are in the order of clq_verify, starting at CLQ_VERIFY_OFF. */
 static const char *verify_choice(size_t index)
 {
     return (const char *[]){"off", "sample", "all", NULL}[index];
@@ -143,7 +143,7 @@ static clq_status unknown_option(const cli_call *call, const char *argument, clq
     return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "unknown option '%s'; choose from %s", argument, valid.text);
 }
 
-/* No abbreviations: a later option would break the scripts that used one. */
+/* Options are never abbreviated, because adding one would then break the scripts that abbreviate another. */
 static clq_status parse_long(cli_call *call, const char *argument, char ***next, clq_error *error)
 {
     const char *name = argument + 2;

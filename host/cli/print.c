@@ -30,8 +30,8 @@ void cli_error_set(clq_error *error, clq_status status, const char *format, ...)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"
 
-/* Formats twice, the second time with spaces for the format's newlines: where the two differ, a newline is the
- * format's own and not an argument's. */
+/* Only the format's own newlines may reach the terminal. To find them, this formats a second time with spaces in their
+ * place, and sees where the two texts differ. */
 static void print_safely(FILE *stream, const char *format, va_list arguments)
 {
     char flat_format[LONGEST_FORMAT];
@@ -85,7 +85,7 @@ void cli_warn(const char *format, ...)
 
 clq_status cli_print_json(json_t *value, clq_error *error)
 {
-    /* ASCII, so that no name can put a control character on a terminal. */
+    /* The text is ASCII, so that no name can put a control character on a terminal. */
     char *text = value ? json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY) : NULL;
     json_decref(value);
     if (!text)

@@ -8,8 +8,8 @@
 #include "dispatch/tuning.h"
 
 enum {
-    /* A build that ran out of memory is tried afresh by the next call, but not for ever: drivers also say that of a
-     * kernel that needs too many registers. */
+    /* A build that ran out of memory is tried again by the next call, but only a few times. Drivers give the same error
+     * for a kernel that needs too many registers. */
     MAX_SHORTAGES = 3,
 };
 
@@ -84,7 +84,7 @@ static clq_status build_and_check(clq_context *context, const clqi_operation *op
     return clqi_check_hard_cases(context, operation, build, parameters, error);
 }
 
-/* NULL if there is no memory. */
+/* Returns NULL if memory runs out. */
 static clqi_build *find_or_add(clq_context *owner, const clqi_variant *variant, const uint32_t *tunables,
                                const clqi_text *options)
 {

@@ -26,12 +26,12 @@ bool clqi_variant_is_forced(const clq_context *context, const clqi_variant *vari
 /* Whether the variant can compute this problem on the context's device. */
 bool clqi_variant_applies(const clq_context *context, const clqi_variant *variant, const void *parameters);
 
-/* The variants that apply, in the order that dispatch tries them: those that suit the device, then the rest. `turn`
- * starts at 0. NULL past the last. */
+/* Steps through the variants that apply, in the order that dispatch tries them: first those that suit the device, then
+ * the rest. `turn` starts at 0. Returns NULL after the last. */
 const clqi_variant *clqi_variant_next(const clq_context *context, const clqi_operation *operation,
                                       const void *parameters, size_t *turn);
 
-/* The -D options of a variant's program. NULL `tunables` means the initial values. */
+/* Appends the -D options of a variant's program. If `tunables` is NULL, they have their initial values. */
 void clqi_build_options(const clqi_operation *operation, const clqi_variant *variant, const void *parameters,
                         const uint32_t *tunables, clqi_text *options);
 
@@ -40,11 +40,11 @@ void clqi_build_options(const clqi_operation *operation, const clqi_variant *var
 clq_status clqi_build_get(clq_context *context, const clqi_operation *operation, const clqi_variant *variant,
                           const void *parameters, const uint32_t *tunables, clqi_build **build, clq_error *error);
 
-/* The same with the tuned values, unless they fail where the initial ones may not. */
+/* Does the same with the tuned values. If those fail, it falls back to the initial ones. */
 clq_status clqi_build_get_tuned(clq_context *context, const clqi_operation *operation, const clqi_variant *variant,
                                 const void *parameters, clqi_build **build, clq_error *error);
 
-/* Those of one variant, or with NULL all. */
+/* Releases the builds of one variant, or all of them if `variant` is NULL. */
 void clqi_builds_release(clq_context *context, const clqi_variant *variant);
 
 #endif

@@ -22,7 +22,7 @@ static const clq_device_info reference_info = {
     .fp64 = true,
 };
 
-/* A context with the options of `model` and no device yet. */
+/* Creates a context with the options of `model` and no device yet. */
 static clq_context *create_like(const clq_context *model)
 {
     clq_context *context = malloc(sizeof *context);
@@ -155,7 +155,7 @@ cl_command_queue clq_context_queue(const clq_context *context)
     return context->device ? clqi_device_queue(context->device) : NULL;
 }
 
-/* The operation's slot in last_used, or the first free one. */
+/* Returns the operation's slot in last_used, or else the first free one. */
 static size_t slot_of(const clq_context *context, const char *operation)
 {
     size_t slot = 0;

@@ -13,7 +13,8 @@ struct clq_context {
     clq_verify verify;
     clqi_notifier notifier;
     clqi_text forced_variants;
-    /* Holds the builds and the tuned values: itself, or for a sibling the context whose device it shares. */
+    /* The owner holds the builds and the tuned values. A context owns itself, unless it is a sibling, whose owner is
+     * the context that it shares a device with. */
     clq_context *owner;
     pthread_mutex_t builds_lock;
     clqi_build *builds;
@@ -21,7 +22,8 @@ struct clq_context {
     clq_context *next_device; /* the rest of "all" or of a list, which it owns */
     clq_context *parent;      /* of a sibling */
     clqi_text held_warnings;  /* of a sibling, a line each */
-    /* Kept between calls, since GPUs allocate slowly: one for each operand, then the scratch memory. */
+    /* These are kept between calls, since GPUs allocate slowly. Each operand has one, and the last is scratch
+     * memory. */
     clqi_memory *staging[CLQI_MAX_OPERANDS + 1];
     uint64_t sample_state;
     struct {

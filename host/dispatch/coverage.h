@@ -14,7 +14,7 @@ typedef struct clqi_programs {
     size_t count;
 } clqi_programs;
 
-/* The program cases that the variant accepts: all, or a few that between them use every build option. */
+/* Lists the program cases that the variant accepts: all of them, or a few that together use every build option. */
 void clqi_programs_choose(const clqi_operation *operation, const clqi_variant *variant, bool takes_all,
                           clqi_programs *programs);
 

@@ -3,7 +3,8 @@
 #include "dispatch/execute.h"
 #include "dispatch/verify.h"
 
-/* The first of the operation's forced variants that applies, or else any of them; NULL if none is forced. */
+/* Returns the first forced variant that applies. If none applies it returns any of them, and if none is forced,
+ * NULL. */
 static const clqi_variant *find_forced(const clqi_prepared *prepared)
 {
     const clqi_variant *forced = NULL;

@@ -4,7 +4,7 @@
 
 #include "dispatch/operation.h"
 
-/* Where an operand is: one of the two. */
+/* An operand is either in host memory or in a buffer. */
 typedef struct clqi_data {
     void *host;
     clq_buffer *buffer;
@@ -15,11 +15,11 @@ static inline clqi_data clqi_data_of(const clq_tensor *tensor)
     return (clqi_data){tensor->data, tensor->buffer};
 }
 
-/* The buffer belongs to the context, and has at least `bytes`. */
+/* Checks that the buffer belongs to the context and has at least `bytes`. */
 clq_status clqi_buffer_check(const clq_context *context, const clq_buffer *buffer, const char *name, uint64_t bytes,
                              clq_error *error);
 
-/* Where the host can reach a buffer between calls; NULL if it cannot. */
+/* Returns where the host can reach the memory while the queue is idle, or NULL if it cannot. */
 void *clqi_buffer_host(const clq_buffer *buffer);
 
 /* A buffer of `context` with the contents of another context's, for reading only: the same memory where they share a

@@ -34,7 +34,7 @@ static clq_status allocate(guarded *array, clq_error *error)
     if (!array->host || !array->expected)
         return CLQI_OUT_OF_MEMORY(error);
     memset(array->host, POISON, whole_bytes(array));
-    /* The two poisons differ, so a byte that neither side writes cannot agree. */
+    /* The two sides are poisoned with different bytes, so a byte that neither writes cannot agree. */
     memset(array->expected, POISON ^ 0xFF, array->operand.bytes);
     return CLQ_OK;
 }

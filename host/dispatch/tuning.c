@@ -50,7 +50,7 @@ bool clqi_tuning_path(const clq_device_info *device, clqi_text *path)
     return path->length + 1 < sizeof path->chars;
 }
 
-/* NULL if it can be used. */
+/* Says why the document cannot be used, or returns NULL if it can. */
 static const char *flaw_of(json_t *document, const clq_device_info *device)
 {
     const char *format = json_string_value(json_object_get(document, "format"));

@@ -8,7 +8,7 @@
 clq_status clqi_run_reference(const clqi_operation *operation, const void *parameters, void *const *data,
                               clq_error *error);
 
-/* CLQ_MISMATCH, naming the position and both values, unless the two results agree. */
+/* Returns CLQ_MISMATCH, with the position and both values, unless the two results agree. */
 clq_status clqi_compare_results(const clqi_operation *operation, const void *parameters, void *const *actual,
                                 void *const *expected, clq_error *error);
 

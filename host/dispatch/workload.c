@@ -13,7 +13,7 @@
 
 enum {
     POISON = 0xA5,
-    /* What the reference recomputes in about a second. */
+    /* The reference recomputes this much in about a second. */
     WHOLE_BYTES = 64 << 20,
     WHOLE_OPERATIONS = 500 << 20,
     SAMPLE_ROUNDS = 256,
@@ -75,7 +75,7 @@ static clq_status duplicate(const clqi_workload *workload, uint32_t index, void 
     return CLQ_OK;
 }
 
-/* The reference's operands: its own outputs, and the shared inputs. */
+/* Lists the reference's operands, which are its own outputs and the shared inputs. */
 static void list_expected(const clqi_workload *workload, void **expected)
 {
     for (uint32_t i = 0; i < workload->operation->operand_count; i++)
@@ -210,7 +210,7 @@ static clq_status time_runs(const clqi_workload *workload, const clqi_prepared *
     do
         CLQI_TRY(clqi_execute(prepared, workload->on_device, &seconds[0], error));
     while (clqi_now() - warm_up < budget / 10);
-    /* A variant that is far too slow to matter keeps that one figure. */
+    /* A variant that is far too slow to matter is timed only once. */
     const bool is_hopeless = seconds[0] > fmax(1, FEW_RUNS * budget);
     const double start = clqi_now();
     for (; !is_hopeless && runs < MOST_RUNS && (runs < FEW_RUNS || clqi_now() - start < budget); runs++) {

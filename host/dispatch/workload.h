@@ -22,15 +22,15 @@ const clqi_case *clqi_workload_case(const clqi_workload *workload);
 /* Whether a check recomputes the whole result, rather than many samples of it. */
 bool clqi_workload_is_checked_whole(const clqi_workload *workload);
 
-/* Runs the build into poisoned outputs, and holds the result against the reference. */
+/* Runs the build into poisoned outputs, and compares the result with the reference. */
 clq_status clqi_workload_check(clqi_workload *workload, const clqi_build *build, clq_error *error);
 
-/* Times the build for about `seconds`. `evictor`, unless NULL, runs before each turn to empty the caches, with the
+/* Times the build for about `seconds`. Unless `evictor` is NULL, it runs before each turn to empty the caches, with the
  * build that last passed its check. */
 clq_status clqi_workload_time(clqi_workload *workload, const clqi_build *build, double seconds,
                               const clqi_workload *evictor, clqi_timing *timing, clq_error *error);
 
-/* The seconds that the operands take to reach the device and to come back: 0 where it shares the host's memory. */
+/* Times the operands' way to the device and back. Both are 0 on a device that shares the host's memory. */
 clq_status clqi_workload_time_transfers(clqi_workload *workload, double *upload, double *download, clq_error *error);
 
 #endif

@@ -36,7 +36,7 @@ static void write_real_field(clqi_writer *writer, const char *key, double value)
         clqi_write_text(writer, "null");
 }
 
-/* A tensor a line, so that tables compare well in a diff. */
+/* Each tensor gets one line, so that tables compare well in a diff. */
 static void write_json(clqi_writer *writer, const clq_calibration *table)
 {
     clqi_write_text(writer, "{\n  \"version\": 1,\n  \"tensors\": {");
@@ -66,7 +66,7 @@ static void write_numpy_end(clqi_writer *writer, const char *key, double value)
     clqi_write_text(writer, "], \"dtype\": \"float32\", \"CLS\": \"numpy.array\"}, ");
 }
 
-/* Labelled MinMax whatever the method: that is the kind whose entries are just two ends. */
+/* The table is labelled MinMax for every method, because only that kind of entry holds just the two ends. */
 static void write_onnxruntime(clqi_writer *writer, const clq_calibration *table)
 {
     clqi_write_text(writer, "{\"CLS\": \"TensorsData\", \"data\": {");

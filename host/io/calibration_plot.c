@@ -67,7 +67,7 @@ static double x_of(const axes *scale, double value)
     return LEFT + (RIGHT - LEFT) * fmin(fmax((value - scale->low) / (scale->high - scale->low), 0), 1);
 }
 
-/* Logarithmic, from half a decade under 1 so that a single value shows. */
+/* The axis is logarithmic. It starts half a decade under 1, so that a single value shows. */
 static double y_of(const axes *scale, double count)
 {
     return count ? BOTTOM - (BOTTOM - TOP) * (log10(count) + 0.5) / (scale->decades + 0.5) : BOTTOM;

@@ -18,7 +18,7 @@ typedef struct clqi_state_writer {
     size_t bytes;
 } clqi_state_writer;
 
-/* The header, each histogram, then the end. */
+/* Write the header, then each histogram, then the end. */
 void clqi_state_write_header(clqi_state_writer *writer, const clqi_state_header *header);
 void clqi_state_write_histogram(clqi_state_writer *writer, const clq_histogram *histogram);
 void clqi_state_write_end(clqi_state_writer *writer);
@@ -31,11 +31,11 @@ typedef struct clqi_state_reader {
     char name[CLQI_MAX_NAME_BYTES + 1];
 } clqi_state_reader;
 
-/* The header; for each tensor its name, into reader->name, and its histogram; then the end. These check the layout and
- * the checksum, not whether the numbers make sense. */
+/* Read the header, then each tensor's name and histogram, then the end. A name goes into reader->name. These check the
+ * layout and the checksum, but not whether the numbers make sense. */
 clq_status clqi_state_read_header(clqi_state_reader *reader, clqi_state_header *header, clq_error *error);
 clq_status clqi_state_read_name(clqi_state_reader *reader, clq_error *error);
-/* `histogram` comes with its bins set, and `counts`, the negative side then the positive, as zeros. */
+/* The caller sets the histogram's bins and zeroes `counts`, which holds the negative side and then the positive. */
 clq_status clqi_state_read_histogram(clqi_state_reader *reader, clq_histogram *histogram, uint64_t *counts,
                                      clq_error *error);
 clq_status clqi_state_read_end(clqi_state_reader *reader, clq_error *error);

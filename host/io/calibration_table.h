@@ -11,7 +11,7 @@ struct clq_calibration {
     clq_range rows[]; /* in the order of their names, which they own */
 };
 
-/* With zeroed rows; NULL without memory. */
+/* Creates a table of zeroed rows. Returns NULL if memory runs out. */
 clq_calibration *clqi_table_create(size_t count);
 
 clq_status clqi_table_parse(const char *text, size_t bytes, clq_calibration **table, clq_error *error);

@@ -20,7 +20,7 @@ clq_status clqi_file_open(const char *path, clqi_file *file, clq_error *error);
  * it `shown_as`, if that is not NULL. */
 clq_status clqi_file_open_writable(const char *path, const char *shown_as, clqi_file *file, clq_error *error);
 
-/* All of `bytes`, or an error. */
+/* These transfer all of `bytes`, or fail. */
 clq_status clqi_file_read(const clqi_file *file, uint64_t offset, void *target, uint64_t bytes, clq_error *error);
 clq_status clqi_file_write(const clqi_file *file, uint64_t offset, const void *source, uint64_t bytes,
                            clq_error *error);
@@ -39,10 +39,10 @@ clq_status clqi_file_map(clqi_file *file, clq_error *error);
 /* Takes a range of the mapping out of this process's resident memory. It can still be read. */
 void clqi_file_release(const clqi_file *file, uint64_t offset, uint64_t bytes);
 
-/* Does not sync. A closed file is allowed. */
+/* Closes the file without syncing it. The file may be closed already. */
 void clqi_file_close(clqi_file *file);
 
-/* A whole file of at most `limit` bytes, followed by a zero byte. Release it with free(). */
+/* Loads a whole file of at most `limit` bytes, and adds a zero byte. Release it with free(). */
 clq_status clqi_file_load(const char *path, uint64_t limit, char **contents, size_t *bytes, clq_error *error);
 
 /* Fails with "PATH: cannot ACTION: what errno says". */

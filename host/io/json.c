@@ -103,7 +103,7 @@ typedef struct segment {
     size_t bytes;
 } segment;
 
-/* `state` points to a pointer into segments, whose last has no bytes. */
+/* `state` points to the current segment. A segment with no bytes ends the list. */
 static size_t feed(void *target, size_t capacity, void *state)
 {
     segment *current = *(segment **)state;
@@ -143,7 +143,7 @@ static clq_status decode(const char *text, size_t bytes, size_t longest_token, s
     *value = decode_after_primer(text, bytes, longest_token, flags);
     if (*value)
         return CLQ_OK;
-    /* Again as it is, for the message. Jansson leaves that empty for most failed allocations. */
+    /* Parse the text again without the primer, to get Jansson's message. Most failed allocations leave that empty. */
     json_error_t problem;
     json_decref(json_loadb(text, bytes, flags, &problem));
     if (!problem.text[0] || json_error_code(&problem) == json_error_out_of_memory)

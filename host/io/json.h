@@ -12,13 +12,13 @@
  * reads as "" and is written back as it came. Release the value with json_decref(). */
 clq_status clqi_json_parse(const char *text, size_t bytes, json_t **value, clq_error *error);
 
-/* The same, but only standard JSON, and with no key repeated. */
+/* Does the same, but takes only standard JSON with no repeated key. */
 clq_status clqi_json_parse_strict(const char *text, size_t bytes, json_t **value, clq_error *error);
 
-/* clqi_json_parse() on a file, which must hold an object. The error names the path. */
+/* Parses a file, which must hold an object. The error names the path. */
 clq_status clqi_json_load(const char *path, json_t **object, clq_error *error);
 
-/* The text of a literal; NULL for any other value. */
+/* Returns the text of a literal, or NULL for any other value. */
 const char *clqi_json_literal(const json_t *value);
 
 /* Whether `value` (which may be NULL) is an integer that is not negative. */

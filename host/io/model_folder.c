@@ -11,7 +11,7 @@
 #define USUAL_NAME "model.safetensors"
 #define INDEX_SUFFIX ".safetensors.index.json"
 
-/* Takes `path`, which may be NULL for lack of memory. There is room for it in folder->shards. */
+/* Takes over `path`, which is NULL if its allocation failed. The caller has made room in folder->shards. */
 static clq_status add_shard(clqi_model_folder *folder, char *path, size_t name_length, clq_error *error)
 {
     if (!path)

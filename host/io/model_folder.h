@@ -7,7 +7,7 @@
 #include "io/output.h"
 #include "io/tensor_table.h"
 
-/* Not kept open, since a model can have more shards than a process may have files. */
+/* A shard is not kept open, since a model can have more shards than a process may have files. */
 typedef struct clqi_shard {
     char *path;
     const char *name; /* within the folder; the end of `path` */

@@ -18,7 +18,7 @@ bool clqi_npy_has_magic(const void *start, size_t bytes);
 /* `start` is the first `bytes` of a file, and holds at least its header. */
 clq_status clqi_npy_parse(const void *start, size_t bytes, clqi_npy_header *header, clq_error *error);
 
-/* The header of a little-endian, row-major array. Release it with free(). */
+/* Formats the header of a little-endian, row-major array. Release it with free(). */
 clq_status clqi_npy_format(const clq_tensor *tensor, char **header, size_t *bytes, clq_error *error);
 
 #endif

@@ -21,7 +21,7 @@ enum {
     OPEN_FOLDERS = 16,
 };
 
-/* On the stack, so that cleaning up needs no memory. */
+/* The path lives on the stack, so that cleaning up needs no memory. */
 typedef struct work_path {
     char text[PATH_MAX + NAME_MAX + 32];
 } work_path;
@@ -232,7 +232,7 @@ static int move_file(const clqi_output *output)
     return -1;
 }
 
-/* Two renames rather than an exchange, after which a resumed run would take the old folder for its own work. */
+/* This takes two renames. After an exchange, a resumed run would take the old folder for its own work. */
 static int move_folder(const clqi_output *output)
 {
     if (output->force && exists(output->path) && rename(output->path, in_work(output, "old").text) != 0)

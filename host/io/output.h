@@ -13,9 +13,10 @@ typedef struct clqi_output_options {
     /* The output may not be, or contain, any of these, even with force. NULL entries are skipped. */
     const char *const *inputs;
     size_t input_count;
-    /* Spares a mistyped path: force replaces a folder only if it is an earlier output, or holds nothing but such
-     * folders. One has a file whose name ends so. For ".safetensors" clquant wrote every such file; for any other
-     * ending, every file has the same extension. NULL allows any folder. */
+    /* This guards against a mistyped path: force replaces a folder only if it is an earlier output, or holds nothing
+     * but earlier outputs. An earlier output has a file whose name ends with this text. For ".safetensors", clquant
+     * must have written every such file. For any other ending, all files must share the extension. NULL allows any
+     * folder. */
     const char *replaces_folder_with;
 } clqi_output_options;
 
@@ -31,10 +32,10 @@ typedef struct clqi_output {
     bool keep_work; /* set it to leave the work folder for a resumed run, unless the output is committed */
 } clqi_output;
 
-/* The refusals of the two functions below, touching nothing: for a dry run, or before long work. */
+/* Makes the checks of the two functions below and touches nothing. Use it for a dry run, or before long work. */
 clq_status clqi_output_check(const char *path, bool is_folder, const clqi_output_options *options, clq_error *error);
 
-/* These create missing parent folders. Call clqi_output_close() whatever they return. */
+/* These create missing parent folders. Call clqi_output_close() even if they fail. */
 clq_status clqi_output_open_file(const char *path, const clqi_output_options *options, clqi_output *output,
                                  clq_error *error);
 clq_status clqi_output_open_folder(const char *path, const clqi_output_options *options, clqi_output *output,
@@ -44,11 +45,11 @@ clq_status clqi_output_open_folder(const char *path, const clqi_output_options *
  * file. The caller closes `file`. */
 clq_status clqi_output_add(const clqi_output *output, const char *name, clqi_file *file, clq_error *error);
 
-/* The same, for a whole file from memory. */
+/* Does the same, and writes the whole file from memory. */
 clq_status clqi_output_add_bytes(const clqi_output *output, const char *name, const void *source, uint64_t bytes,
                                  clq_error *error);
 
-/* Empties the work folder of a folder output: for a resumed run that has to start again. */
+/* Empties the work folder of a folder output, so that a resumed run can start again. */
 clq_status clqi_output_restart(const clqi_output *output, clq_error *error);
 
 /* Fails unless the file system has room for `bytes` more. */
@@ -60,7 +61,7 @@ clq_status clqi_output_commit(clqi_output *output, clq_error *error);
 /* Removes the work folder, and with it an output that was not committed. */
 void clqi_output_close(clqi_output *output);
 
-/* All the steps, for one file from memory. */
+/* Writes one file from memory, with every step from opening to closing. */
 clq_status clqi_output_save(const char *path, const clqi_output_options *options, const void *source, uint64_t bytes,
                             clq_error *error);
 

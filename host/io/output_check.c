@@ -29,7 +29,7 @@ static bool holds(const struct stat *target, const char *path)
     }
 }
 
-/* An input that is a link is lost both with what it points to and with the folder that it is in. */
+/* An input that is a link can be lost in two ways: with its target, or with the folder that holds the link. */
 static bool holds_input(const struct stat *target, const char *input)
 {
     char folder[PATH_MAX];
@@ -109,7 +109,7 @@ static clq_status is_one_output(const char *folder, const char *suffix, bool *is
     return status;
 }
 
-/* One output, or nothing but folders that each are one. */
+/* Whether the folder is an earlier output, or holds nothing but earlier outputs. */
 static clq_status is_earlier_output(const char *folder, const clqi_listing *listing, const char *suffix,
                                     bool *is_output, clq_error *error)
 {

@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 
-/* "FOLDER/NAME", or NULL without memory. Release it with free(). */
+/* Returns "FOLDER/NAME", or NULL if memory runs out. Release it with free(). */
 char *clqi_path_join(const char *folder, const char *name);
 
-/* What follows the last slash. */
+/* Returns what follows the last slash. */
 const char *clqi_path_name(const char *path);
 
 /* Ignores case. `suffix` includes its dot. */

@@ -9,7 +9,7 @@
  * empty on failure. */
 clq_status clqi_safetensors_read(const clqi_file *file, clqi_tensor_table *table, clq_error *error);
 
-/* The same from memory: `start` is the first `bytes` of a file of `file_bytes`, and holds at least its header. */
+/* Does the same from memory. `start` is the first `bytes` of a file of `file_bytes`, and holds at least its header. */
 clq_status clqi_safetensors_parse(const void *start, size_t bytes, uint64_t file_bytes, clqi_tensor_table *table,
                                   clq_error *error);
 

@@ -11,7 +11,7 @@ enum {
     LENGTH_BYTES = 8,
 };
 
-/* What people most often have in place of a safetensors file. */
+/* Names what people most often have in place of a safetensors file. */
 static const char *mistaken_for(const uint8_t *start)
 {
     if (memcmp(start, "version ", LENGTH_BYTES) == 0)

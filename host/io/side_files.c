@@ -36,7 +36,7 @@ static bool holds_weights(const char *name)
                                 "*.npz", "model.pkl", "*.index.json"));
 }
 
-/* The model itself in another form, or the state of its training: nobody misses these. */
+/* Nobody misses the model in another form, or the state of its training. */
 static bool is_known_duplicate(const char *name)
 {
     return matches(name, ANY_OF("pytorch_model*", "tf_model*", "flax_model*", "rust_model*", "consolidated*", "*.onnx*",

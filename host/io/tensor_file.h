@@ -45,8 +45,8 @@ void clqi_tensor_file_close(clqi_tensor_file *file);
 clq_status clqi_tensor_file_read(const clqi_tensor_file *file, const clqi_stored_tensor *tensor, uint64_t offset,
                                  void *target, uint64_t bytes, clq_error *error);
 
-/* The dtype that clqi_tensor_file_read_floats() gives: f32, f16 or bf16, and f32 for F64. CLQ_DTYPE_DEFAULT for others.
- */
+/* Returns the dtype that clqi_tensor_file_read_floats() gives. F64 becomes f32, and a tensor that is not F64, F32, F16
+ * or BF16 gives CLQ_DTYPE_DEFAULT. */
 clq_dtype clqi_stored_float_dtype(const clqi_stored_tensor *tensor);
 
 /* Reads `count` elements of a float tensor, from the row-major index `first`. F64 is rounded to nearest f32. */

@@ -34,12 +34,12 @@ typedef enum clqi_stored_dtype {
     CLQI_STORED_DTYPE_COUNT,
 } clqi_stored_dtype;
 
-/* As a safetensors header spells it: "BF16". */
+/* Returns the name that a safetensors header uses, such as "BF16". */
 const char *clqi_stored_dtype_name(clqi_stored_dtype dtype);
 bool clqi_stored_dtype_find(const char *name, clqi_stored_dtype *dtype);
 uint32_t clqi_stored_dtype_bits(clqi_stored_dtype dtype);
 
-/* CLQ_DTYPE_DEFAULT for one that a clq_tensor cannot have. */
+/* Returns CLQ_DTYPE_DEFAULT for a dtype that a clq_tensor cannot have. */
 clq_dtype clqi_stored_dtype_native(clqi_stored_dtype dtype);
 clqi_stored_dtype clqi_stored_dtype_of(clq_dtype dtype);
 
@@ -67,18 +67,18 @@ typedef struct clqi_tensor_table {
 clq_status clqi_tensor_table_add(clqi_tensor_table *table, const char *name, clqi_stored_dtype dtype, uint32_t rank,
                                  const uint64_t *shape, clq_error *error);
 
-/* NULL if there is none. Constant time. */
+/* Returns NULL if there is none. It takes constant time. */
 const clqi_stored_tensor *clqi_tensor_table_find(const clqi_tensor_table *table, const char *name);
 
 clq_status clqi_tensor_table_set_metadata(clqi_tensor_table *table, const char *key, const char *value,
                                           clq_error *error);
 
-/* NULL if there is none. */
+/* Returns NULL if there is none. */
 const char *clqi_tensor_table_metadata(const clqi_tensor_table *table, const char *key);
 
 void clqi_tensor_table_free(clqi_tensor_table *table);
 
-/* A view with the stored tensor's shape and native dtype, and no memory. */
+/* Returns a tensor with the stored one's shape and native dtype, and no memory. */
 clq_tensor clqi_stored_tensor_view(const clqi_stored_tensor *tensor);
 
 #endif

@@ -15,19 +15,20 @@ typedef struct clqi_writer {
 void clqi_write_bytes(clqi_writer *writer, const void *source, size_t bytes);
 void clqi_write_text(clqi_writer *writer, const char *text);
 
-/* printf, with a decimal point whatever the host program's locale. */
+/* Works like printf(), but writes a decimal point in every locale. */
 void clqi_write_format(clqi_writer *writer, const char *format, ...) CLQI_PRINTF(2);
 
-/* The fewest digits that read back as the same finite `value`, always with a point or an exponent. */
+/* Writes the fewest digits that read back as the same finite `value`, always with a point or an exponent. */
 void clqi_write_real(clqi_writer *writer, double value);
 
-/* UTF-8 `text` as a JSON string, in its quotes. */
+/* Writes UTF-8 `text` as a JSON string, with its quotes. */
 void clqi_write_json_string(clqi_writer *writer, const char *text);
 
-/* Any bytes as XML text or a quoted attribute's value: markup is escaped, and what is not printable becomes '?'. */
+/* Writes any bytes as XML text or an attribute's value. Markup is escaped, and what is not printable becomes '?'. */
 void clqi_write_xml_text(clqi_writer *writer, const char *text);
 
-/* Hands over the text, which ends with a zero byte, for free(); or releases it and fails. `bytes` may be NULL. */
+/* Hands over the text, which ends with a zero byte. Release it with free(). If any write failed, this releases the text
+ * and fails too. `bytes` may be NULL. */
 clq_status clqi_writer_finish(clqi_writer *writer, char **text, size_t *bytes, clq_error *error);
 
 #endif

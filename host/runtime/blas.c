@@ -43,8 +43,8 @@ static void set_parameters(const clqi_blas *blas, const char *kernel, const para
     blas->set_parameters(blas->device->id, kernel, SINGLE_PRECISION, count, names, values);
 }
 
-/* One work-item for each register tile, and no local memory. The four kernels for small matrices take most of the
- * compile time unless their tiles are tiny. */
+/* These parameters give one work-item to each register tile, and use no local memory. The four kernels for small
+ * matrices take most of the compile time unless their tiles are tiny. */
 static void tune_for_pocl(const clqi_blas *blas)
 {
     const size_t lanes = blas->device->traits.avx512 ? 16 : 8;
@@ -73,7 +73,7 @@ static bool find(void *library, const char *name, void *function)
 clq_status clqi_blas_open(const clqi_device *device, const char *library, clqi_blas **opened, clq_error *error)
 {
     CLQI_TRY(clqi_check_not_forked(error));
-    /* Never closed: it keeps its compiled programs for the whole process. */
+    /* The library is never closed, because it keeps its compiled programs for the whole process. */
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     clqi_blas blas = {.device = device};
     if (!handle || !find(handle, "CLBlastSgemm", &blas.multiply) ||
@@ -105,7 +105,7 @@ clq_status clqi_blas_multiply(const clqi_blas *blas, const clqi_sgemm *shape, cl
     const size_t depth = shape->depth;
     clqi_signals signals;
     clqi_signals_save(&signals);
-    /* Not the strided batch routine: with some devices' parameters, it ignores where C starts. */
+    /* The strided batch routine is avoided: with some devices' parameters, it ignores where C starts. */
     int code = CL_SUCCESS;
     for (size_t i = 0; i < shape->count && code == CL_SUCCESS; i++)
         code = blas->multiply(ROW_MAJOR, AS_IS, TRANSPOSED, shape->rows, shape->columns, depth, 1, a->object,

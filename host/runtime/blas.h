@@ -15,11 +15,11 @@ typedef struct clqi_sgemm {
     uint64_t first, row_step, matrix_step;
 } clqi_sgemm;
 
-/* CLQ_UNSUPPORTED, saying what to install, if `library` is missing. */
+/* Returns CLQ_UNSUPPORTED, and says what to install, if `library` is missing. */
 clq_status clqi_blas_open(const clqi_device *device, const char *library, clqi_blas **blas, clq_error *error);
 void clqi_blas_close(clqi_blas *blas);
 
-/* Complete on return, on failure too. What C held does not matter. */
+/* Waits for the device, even after a failure. What C held before does not matter. */
 clq_status clqi_blas_multiply(const clqi_blas *blas, const clqi_sgemm *shape, clqi_memory *a, clqi_memory *b,
                               clqi_memory *c, clq_error *error);
 

@@ -16,7 +16,7 @@ typedef struct flattening {
     size_t count;
 } flattening;
 
-/* The embedded file that a line includes, or NULL. */
+/* Returns the embedded file that a line includes, or NULL. */
 static const clqi_kernel_source *included_by(const char *line)
 {
     static const char directive[] = "#include \"";

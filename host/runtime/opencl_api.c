@@ -29,7 +29,7 @@ clq_status clqi_opencl_load(clqi_opencl *cl, clq_error *error)
     } functions[] = {CLQI_OPENCL_FUNCTIONS(FUNCTION_ROW)};
 
     CLQI_TRY(clqi_check_not_forked(error));
-    /* Never closed: drivers leave threads running. */
+    /* The loader is never closed, because drivers leave threads running. */
     void *loader = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!loader)
         return CLQI_FAIL(error, CLQ_NO_DEVICE, "there is no OpenCL loader (libOpenCL.so.1). " CLQI_INSTALL_ADVICE);

@@ -71,16 +71,16 @@ struct clqi_memory {
     bool is_mapped;
 };
 
-/* CLQ_NO_DEVICE if there is no loader. Marks this process as one whose children cannot use OpenCL. */
+/* Returns CLQ_NO_DEVICE if there is no loader. After this call, forked children cannot use OpenCL. */
 clq_status clqi_opencl_load(clqi_opencl *cl, clq_error *error);
 
 /* Turns the result of the OpenCL function `call` into a status. */
 clq_status clqi_opencl_status(cl_int code, const char *call, clq_error *error);
 
-/* The device that clq_devices_list() gives this index. */
+/* Finds the device that has this index in clq_devices_list(). */
 clq_status clqi_device_find(clqi_opencl *cl, uint32_t index, cl_device_id *id, clq_error *error);
 
-/* Gives each of PoCL's worker threads a core of its own, where that is safe. Best effort. */
+/* Tries to give each of PoCL's worker threads a core of its own, where that is safe. */
 void clqi_spread_workers(const clqi_device *device);
 
 clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits *traits, clq_error *error);

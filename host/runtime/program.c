@@ -46,7 +46,7 @@ static bool blames_cache(const clqi_device *device, const char *log)
            !strcasestr(log, "error");
 }
 
-/* `blames_source` tells a compiler's verdict, which would only repeat, from a failure around it. */
+/* Sets `blames_source` if the compiler rejected the source, in which case trying again cannot help. */
 static clq_status explain_build_failure(const clqi_program *program, bool *blames_source, clq_error *error)
 {
     const clqi_device *device = program->device;
@@ -98,7 +98,7 @@ clq_status clqi_program_build(clqi_device *device, const char *text, const char 
     program->device = device->original;
     program->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 
-    /* -w: some compilers print their count of warnings on the process's stderr. */
+    /* Warnings are off (-w), because some compilers print their count on the process's stderr. */
     clqi_text all = {0};
     clqi_text_append(&all, "-cl-std=CL1.2 -w %s%s %s",
                      device->traits.info.exact_float ? "-DEXACT_FLOAT=1 -cl-fp32-correctly-rounded-divide-sqrt"

@@ -32,7 +32,7 @@ typedef struct clqi_choice {
     size_t count;
 } clqi_choice;
 
-/* The devices that `text` means, as in clq_context_options.device. CLQ_NO_DEVICE if none fits. */
+/* Chooses the devices that `text` means, as in clq_context_options.device. Returns CLQ_NO_DEVICE if none fits. */
 clq_status clqi_devices_choose(const char *text, clqi_choice *choice, clq_error *error);
 clq_status clqi_choose_among(const clq_device_info *devices, size_t count, const char *text, clqi_choice *choice,
                              clq_error *error);
@@ -44,7 +44,7 @@ void clqi_find_broken_drivers(clqi_text *failures);
 clq_status clqi_device_open(uint32_t index, const char *simulate, clqi_device **device, clq_error *error);
 clq_status clqi_device_adopt(void *opencl_queue, const char *simulate, clqi_device **device, clq_error *error);
 
-/* Another queue, which can use the programs and memory of `original`. Close it first. */
+/* Opens another queue that can use the programs and memory of `original`. Close it before `original`. */
 clq_status clqi_device_clone(const clqi_device *original, clqi_device **device, clq_error *error);
 void clqi_device_close(clqi_device *device);
 const clqi_traits *clqi_device_traits(const clqi_device *device);
@@ -53,7 +53,7 @@ void *clqi_device_queue(const clqi_device *device);
 /* Fails in a forked child, where OpenCL would hang. */
 clq_status clqi_check_not_forked(clq_error *error);
 
-/* The embedded source of that name, or NULL. */
+/* Returns the embedded source of that name, or NULL. */
 const char *clqi_kernel_source_text(const char *name);
 
 /* Puts in each embedded header where it is first included. Release `flat` with free(). */
@@ -70,10 +70,11 @@ clq_status clqi_memory_create(clqi_device *device, uint64_t bytes, clqi_memory *
 /* Lets kernels use host memory in place, on a device that shares it. */
 clq_status clqi_memory_wrap(clqi_device *device, void *host, uint64_t bytes, clqi_memory **memory, clq_error *error);
 
-/* Page-locked host memory, which a discrete device transfers at full speed. clqi_memory_host() gives its address. */
+/* Allocates page-locked host memory, which a discrete device transfers at full speed. clqi_memory_host() gives its
+ * address. */
 clq_status clqi_memory_pin(clqi_device *device, uint64_t bytes, clqi_memory **memory, clq_error *error);
 
-/* A part of `whole`; `offset` is a multiple of 4096. */
+/* Makes a view of a part of `whole`. `offset` must be a multiple of 4096. */
 clq_status clqi_memory_slice(clqi_memory *whole, uint64_t offset, uint64_t bytes, clqi_memory **memory,
                              clq_error *error);
 clq_status clqi_memory_adopt(clqi_device *device, void *opencl_memory, clqi_memory **memory, clq_error *error);
@@ -81,7 +82,7 @@ void clqi_memory_release(clqi_memory *memory);
 uint64_t clqi_memory_bytes(const clqi_memory *memory);
 void *clqi_memory_opencl(const clqi_memory *memory);
 
-/* Where the host can reach the memory while the queue is idle; NULL if it cannot. */
+/* Returns where the host can reach the memory while the queue is idle, or NULL if it cannot. */
 void *clqi_memory_host(const clqi_memory *memory);
 
 /* Both are complete on return. */
@@ -97,7 +98,7 @@ typedef struct clqi_launch {
     uint64_t group[3];
 } clqi_launch;
 
-/* A value if `bytes` is above 0; otherwise `memory`, which may be NULL. */
+/* The argument is a value if `bytes` is above 0. Otherwise it is `memory`, which may be NULL. */
 typedef struct clqi_argument {
     clqi_memory *memory;
     const void *value;

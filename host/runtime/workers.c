@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "runtime/opencl_api.h"
 
-/* Static, since after a failed wait a worker may yet come to it. */
+/* This is static, because a worker may still reach it after a failed wait. */
 static struct {
     cpu_set_t allowed;
     pid_t caller;

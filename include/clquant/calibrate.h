@@ -213,7 +213,7 @@ CLQ_API const clq_dataset_tensor *clq_dataset_find(const clq_dataset *dataset, c
 /* Refuses at once what saving to `path` would refuse later, and a path that is a sample. `dataset` may be NULL. */
 CLQ_API clq_status clq_dataset_check_output(const clq_dataset *dataset, const char *path, bool force, clq_error *error);
 
-/* Observes every sample, a piece at a time, on all the devices of the calibrator's context. The members of `team`, if
+/* Observes every sample, a tile at a time, on all the devices of the calibrator's context. The members of `team`, if
  * that is not NULL, divide the work, and each ends with the whole result. After a failure the state is as it was. */
 CLQ_API clq_status clq_calibrator_observe_dataset(clq_calibrator *calibrator, const clq_dataset *dataset,
                                                   const clq_team *team, clq_error *error);

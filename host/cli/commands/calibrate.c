@@ -157,7 +157,7 @@ static bool is_not_interrupted(void *user, const clq_progress *progress)
     return !cli_interrupted();
 }
 
-/* Everything that can be refused before a sample is read. */
+/* Makes every check that needs no sample to be read. */
 static clq_status prepare(job *work, clq_error *error)
 {
     CLI_TRY(read_options(work, error));

@@ -15,7 +15,7 @@
 #include "reference/ranges.h"
 
 enum {
-    /* 32 MiB of suffixes, and at most as much of scores: a few hundred tensors. More take further launches. */
+    /* One launch takes 32 MiB of suffixes and at most as much of scores, which is a few hundred tensors. */
     MOST_SUFFIXES = 1 << 20,
 };
 

@@ -8,7 +8,7 @@
 clq_status clqi_calibrate_options_read(const clq_calibrate_options *given, clq_calibrate_options *options,
                                        clq_error *error);
 
-/* Here and below, `rows` has one for each tensor. Sets their methods. */
+/* Sets each row's method. Here and below, `rows` has one row for each tensor. */
 clq_status clqi_assign_methods(const clq_calibrator *calibrator, const clq_calibrate_options *options, bool warns,
                                clq_range *rows, clq_error *error);
 
@@ -16,7 +16,7 @@ clq_status clqi_assign_methods(const clq_calibrator *calibrator, const clq_calib
 clq_status clqi_choose_ranges(const clq_calibrator *calibrator, const clq_calibrate_options *options, clq_range *rows,
                               clq_error *error);
 
-/* One warning for each kind of note. */
+/* Gives one warning for each kind of note. */
 void clqi_warn_of_notes(const clq_calibrator *calibrator, const clq_range *rows);
 
 /* Warns of options that the chosen methods do not read. `given` must still have zeros where the defaults apply. */

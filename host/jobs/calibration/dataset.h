@@ -29,7 +29,7 @@ static inline const char *clqi_sample_path(const clq_dataset *dataset, const clq
 clq_status clqi_sample_open(const char *path, const char *name, clq_dtype raw_dtype, clqi_tensor_file *file,
                             clq_error *error);
 
-/* Those of its float tensors. */
+/* Returns the stored size of the file's float tensors. */
 uint64_t clqi_sample_bytes(const clqi_tensor_file *file);
 
 #endif

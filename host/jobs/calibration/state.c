@@ -7,7 +7,7 @@
 
 #define MOST_STATE_BYTES ((uint64_t)16 << 30)
 
-/* Returns the bytes; only measures if `target` is NULL. */
+/* Returns the size of the state. If `target` is NULL, nothing is written. */
 static size_t write_state(const clq_calibrator *calibrator, void *target)
 {
     const clqi_state_header header = {calibrator->options.bins, calibrator->options.ignore_beyond,

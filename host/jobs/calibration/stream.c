@@ -16,7 +16,7 @@ enum {
     MOST_HELD_TENSORS = 16, /* by one worker, so that memory does not grow with workers times tensors */
 };
 
-/* Bytes of a sample's float tensors, laid end to end. */
+/* A stretch is a range of bytes in a sample's float tensors, as if they were laid end to end. */
 typedef struct stretch {
     uint64_t sample, start;
 } stretch;

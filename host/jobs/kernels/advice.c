@@ -77,7 +77,7 @@ static bool find(const char *root, const char *pattern, bool (*test)(const char 
     return has_passed;
 }
 
-/* The first line of PATH + SUFFIX; empty if it cannot be read. */
+/* Returns the first line of the file PATH + SUFFIX, which is empty if that cannot be read. */
 static clqi_text first_line(const char *path, const char *suffix)
 {
     clqi_text name = {0};
@@ -143,7 +143,7 @@ static void explain_unregistered(const char *root, const vendor *maker, clqi_tex
         clqi_text_append(advice, "its OpenCL driver (%s) is missing: %s", maker->library, maker->without_library);
 }
 
-/* The first thing that is wrong, from the kernel upwards. */
+/* Explains the first thing that is wrong, starting from the kernel's driver. */
 static void explain(const char *root, const vendor *maker, size_t device_count, clqi_text *advice)
 {
     clqi_text icd = {0};

@@ -43,7 +43,7 @@ static clq_status load_baseline(job *run, clq_error *error)
     return CLQ_OK;
 }
 
-/* 0 if the baseline lacks it. */
+/* Returns 0 if the baseline lacks this case and variant. */
 static double baseline_seconds(const json_t *baseline, const clqi_contest *contest, const char *variant)
 {
     const json_t *cases = json_object_get(baseline, "cases");

@@ -5,7 +5,7 @@
 #include "jobs/kernels/report.h"
 #include "ops/trials/bench.h"
 
-/* Of the limit that binds the case: 1 is all of it. */
+/* Returns the share that was reached of the limit that binds the case. 1 is all of it. */
 static inline double clqi_share(const clqi_contest *contest, const clqi_entry *entry)
 {
     return contest->bound.seconds / entry->timing.median;

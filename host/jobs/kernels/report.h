@@ -10,7 +10,7 @@ enum {
     CLQI_KERNEL_REPORT_VERSION = 1,
 };
 
-/* Each side remembers a failure, so only clqi_draft_finish() needs a check. */
+/* The text and the JSON both remember a failure, so only clqi_draft_finish() needs a check. */
 typedef struct clqi_draft {
     clqi_writer text;
     json_t *json;
@@ -24,17 +24,17 @@ clq_status clqi_kernel_job_begin(clq_kernel_report **report, const void *given, 
 /* Replaces 0 by `usual`, and refuses what is not a length of time. */
 clq_status clqi_read_seconds(double *seconds, double usual, clq_error *error);
 
-/* Opens both sides with the version and the device. `job` is "bench", for one. */
+/* Starts the text and the JSON with the version and the device. `job` is a name such as "bench". */
 clqi_draft clqi_draft_start(const clq_context *context, const char *job);
 
 /* These take over `value`, which may be NULL after a failed json_pack(), and return it borrowed: NULL on failure. */
 json_t *clqi_draft_set(clqi_draft *draft, json_t *object, const char *key, json_t *value);
 json_t *clqi_draft_append(clqi_draft *draft, json_t *array, json_t *value);
 
-/* Its message, or null if it is CLQ_OK. */
+/* Returns the failure's message, or a JSON null if there was no failure. */
 json_t *clqi_json_of_failure(const clq_error *failure);
 
-/* Releases the draft whatever it returns. */
+/* This releases the draft, even if it fails. */
 clq_status clqi_draft_finish(clqi_draft *draft, uint64_t failures, clq_kernel_report **report, clq_error *error);
 
 #endif

@@ -153,7 +153,7 @@ class Context:
 
 
 def _on_collection(owner: object, action: Callable[..., None], *arguments: Any) -> None:
-    # Not at exit, when a daemon thread may still be in a call.
+    # This must not run at exit, when a daemon thread may still be in a call.
     weakref.finalize(owner, action, *arguments).atexit = False
 
 

@@ -200,7 +200,7 @@ def quantize(
             f"onnx.version_converter.convert_version(model, {_PER_CHANNEL_OPSET})"
         )
     onnx.load_external_data_for_model(loaded, folder)
-    # What tells the quantizer that shapes are known, so that it does not infer them again.
+    # This tells the quantizer that shapes are known, so that it does not infer them again.
     loaded.metadata_props.extend(
         onnx.StringStringEntryProto(key=key, value="onnxruntime.quant")
         for key in {"onnx.infer"} - {entry.key for entry in loaded.metadata_props}

@@ -25,9 +25,9 @@ __all__ = ["Int8Conv", "Int8Linear", "calibrate", "convert"]
 
 _KINDS = (nn.Linear, nn.Conv1d, nn.Conv2d)
 _STATE_VERSION = 1
-# Leaves half of an int32 for the sum.
+# This leaves half of an int32 for the sum.
 _LARGEST_BIAS = 2.0**30
-# Keeps the product of an input scale and a weight scale a normal float32.
+# With this, the product of an input scale and a weight scale stays a normal float32.
 _LEAST_SCALE = 2.0**-60
 
 
@@ -170,7 +170,7 @@ class Int8Conv(_Int8Layer):
     """The same for an nn.Conv1d or an nn.Conv2d. It keeps the input's memory format; channels-last is the faster."""
 
     def __init__(self, layer: nn.Conv1d | nn.Conv2d, row: Range, *, device: DeviceLike = "auto") -> None:
-        # Start and end of each axis, the last axis first, with padding="same" worked out.
+        # This has the start and the end of each axis, last axis first, with padding="same" worked out.
         edges = list(layer._reversed_padding_repeated_twice)
         pads = edges[-2::-2] + edges[::-2] if layer.padding_mode == "zeros" else None
         geometry = Geometry(strides=layer.stride, dilations=layer.dilation, group=layer.groups, pads=pads)
@@ -226,7 +226,7 @@ def convert(
     """
     replacements = _replacements(_layers(module, ignore), table, device)
     for parent in list(module.modules()):
-        # Not named_children(), which would skip a layer's second name.
+        # named_children() would skip a layer's second name.
         for name, child in list(parent._modules.items()):
             if child in replacements:
                 setattr(parent, name, replacements[child])
