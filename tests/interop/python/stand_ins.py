@@ -1,5 +1,7 @@
 """Small inputs, under the names that the examples in the documentation use."""
 
+import wave
+
 import numpy as np
 import onnx
 import safetensors.torch
@@ -53,11 +55,18 @@ def save_samples(folder):
         safetensors.torch.save_file(tensors, folder / "activations" / f"{index}.safetensors")
 
 
+def save_recording(path):
+    with wave.open(str(path), "wb") as recording:
+        recording.setparams((1, 2, 16000, 0, "NONE", ""))
+        recording.writeframes((3000 * np.sin(np.arange(16000) / 10)).astype(np.int16).tobytes())
+
+
 def prepare(folder):
     torch.manual_seed(0)
     save_llama(folder / "model")
     save_cnn(folder / "model.onnx")
     save_samples(folder)
+    save_recording(folder / "speech.wav")
     weight = torch.randn(256, 512)
     np.save(folder / "weights.npy", weight.numpy())
     tensors = {"weight": weight, "other": torch.randn(128, 256).bfloat16()}
