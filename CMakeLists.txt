@@ -23,7 +23,8 @@ include(cmake/dependencies.cmake)
 include(cmake/kernels.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS reference/*.c host/base/*.c host/runtime/*.c host/dispatch/*.c
-     host/ops/*.c host/io/*.c host/jobs/*.c)
+     host/ops/*.c host/io/*.c host/model/*.c host/containers/*.c host/plan/*.c host/encode/*.c host/runner/*.c
+     host/jobs/*.c)
 add_library(clquant_objects OBJECT ${library_sources} ${CLQUANT_EMBEDDED_KERNELS})
 target_include_directories(clquant_objects PRIVATE include host . ${OPENCL_INCLUDE_DIR})
 target_compile_definitions(clquant_objects PRIVATE CLQI_VERSION="${PROJECT_VERSION}")

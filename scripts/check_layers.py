@@ -15,7 +15,12 @@ MAY_INCLUDE = {
     "dispatch": {"base", "runtime"},
     "ops": {"base", "dispatch", "reference", "kernels_cl"},
     "io": {"base"},
-    "jobs": {"base", "ops", "io", "reference"},
+    "model": {"base", "reference", "io"},
+    "containers": {"base", "reference", "io", "ops", "model"},
+    "plan": {"base", "reference", "io", "model"},
+    "encode": {"base", "reference", "ops", "model"},
+    "runner": {"base", "reference", "io", "ops", "model", "plan", "encode"},
+    "jobs": {"base", "reference", "io", "ops", "model", "containers", "plan", "encode", "runner"},
     "cli": set(),
     "python": set(),
 }
@@ -32,12 +37,17 @@ def is_allowed(layer: str, header: str, is_ours: bool) -> bool:
     return all(owner == layer for prefix, owner in ONLY_IN.items() if header.startswith(prefix))
 
 
+def names_other_container(path: Path, header: str) -> bool:
+    own = path.relative_to(ROOT).parts[1:3]
+    return own[0] == "containers" and header.startswith("containers/") and header.split("/")[1] != own[1]
+
+
 def breaches() -> Iterator[str]:
     for layer in MAY_INCLUDE:
         folder = ROOT / layer if layer == "reference" else ROOT / "host" / layer
         for path in sorted(folder.rglob("*.[ch]")):
             for quote, header in INCLUDE.findall(path.read_text()):
-                if not is_allowed(layer, header, quote == '"'):
+                if not is_allowed(layer, header, quote == '"') or names_other_container(path, header):
                     yield f"{path.relative_to(ROOT)}: {layer} may not include {header}"
 
 

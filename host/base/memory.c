@@ -20,3 +20,13 @@ void *clqi_allocate(uint64_t bytes)
         madvise(memory, bytes, MADV_HUGEPAGE);
     return memory;
 }
+
+clq_status clqi_scratch_reserve(clqi_scratch *scratch, uint64_t bytes, clq_error *error)
+{
+    if (scratch->data && bytes <= scratch->capacity)
+        return CLQ_OK;
+    free(scratch->data);
+    scratch->data = clqi_allocate(bytes);
+    scratch->capacity = bytes;
+    return scratch->data ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
+}

@@ -141,7 +141,7 @@ static void bad_input_gets_one_message_and_leaves_nothing(void **state)
     } cases[] = {
         {1, CAST "absent.safetensors -o out -s int8", "absent.safetensors: cannot open"},
         {1, CAST "cut.safetensors -o out -s int8", "cut.safetensors: it is truncated"},
-        {1, CAST "in.safetensors -o out -s int8 -t w -t bias", "tensor 'bias': it has an infinity at [1]"},
+        {1, CAST "in.safetensors -o out -s int8 -t w -t bias", "tensor 'bias': the value at [1] is infinite"},
         {1, CAST "in.safetensors -o out -s mxfp8", "two tensors are named 'w.codes'"},
         {1, CAST "in.safetensors -o out -s int8 -t w.codes", "no F32"},
         {1, CAST "in.safetensors -o taken -s int8 -t w", "taken: it already exists"},

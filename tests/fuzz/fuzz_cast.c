@@ -2,9 +2,11 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "base/tensor.h"
+#include "containers/cast/contents.h"
 #include "fuzz/support.h"
 #include "io/safetensors.h"
-#include "jobs/cast/decoder.h"
+#include "jobs/sources.h"
 
 static clqi_tensor_table table;
 static char *data;
@@ -60,17 +62,18 @@ static bool write_input(fuzz_part metadata, fuzz_part changes)
     return true;
 }
 
-static bool decode(clqi_decoder *decoder, size_t index)
+static bool decode(const clqi_source *source, size_t tensor, clqi_reader *reader, clqi_scratch *scratch)
 {
-    const uint64_t bytes = decoder->contents.table.tensors[index].count * sizeof(float);
-    clqi_piece piece = {0};
-    if (!decoder->contents.entries[index].format.scheme)
-        return true;
-    require(succeeds(clqi_decoder_start(decoder, index, CLQ_F32, 128, &test_error)));
-    for (uint64_t done = 0; done < bytes; done += piece.bytes) {
-        if (!succeeds(clqi_decoder_next(decoder, &piece, &test_error)))
+    const uint64_t count = source->model.infos[tensor].format.scheme ? source->model.table.tensors[tensor].count : 0;
+    const clqi_cut cut = clqi_cut_for_reading(&source->model, tensor, CLQ_F32);
+    for (clqi_tile tile = {tensor, 0, 0}; tile.first < count; tile.first += tile.count) {
+        clq_tensor values = clqi_cut_tile(&cut, tile.first, 128);
+        tile.count = clqi_tensor_count(&values);
+        require(tile.count > 0 && tile.count <= count - tile.first);
+        assert_ok(clqi_scratch_reserve(scratch, clq_tensor_bytes(&values), &test_error));
+        values.data = scratch->data;
+        if (!succeeds(source->read(source, reader, tile, &values, &test_error)))
             return false;
-        require(piece.bytes > 0 && piece.bytes <= bytes - done);
     }
     return true;
 }
@@ -81,10 +84,14 @@ bool fuzz_one(const char *text, size_t bytes)
     const fuzz_part metadata = fuzz_take(&changes);
     if (!write_input(metadata, changes))
         return false;
-    clqi_decoder decoder;
-    bool is_accepted = succeeds(clqi_decoder_open(fuzz_context(), "input.safetensors", NULL, &decoder, &test_error));
-    for (size_t i = 0; i < decoder.contents.table.count && is_accepted; i++)
-        is_accepted = decode(&decoder, i);
-    clqi_decoder_close(&decoder);
+    clqi_source *source = NULL;
+    clqi_reader reader = {.context = fuzz_context()};
+    clqi_scratch scratch = {0};
+    bool is_accepted = succeeds(clqi_open_model_or_file("input.safetensors", NULL, &source, &test_error));
+    for (size_t i = 0; is_accepted && i < source->model.table.count; i++)
+        is_accepted = decode(source, i, &reader, &scratch);
+    free(scratch.data);
+    clqi_reader_close(&reader);
+    clqi_source_close(source);
     return is_accepted;
 }

@@ -6,7 +6,7 @@
 #include "base/size.h"
 #include "fuzz/support.h"
 #include "io/safetensors.h"
-#include "jobs/compare/side.h"
+#include "jobs/sources.h"
 
 enum {
     LARGEST_SHARD = 1 << 16,
@@ -77,15 +77,20 @@ static bool write_unless_empty(const char *path, fuzz_part contents)
 
 static bool read_every_tensor(void)
 {
-    clqi_side side;
-    bool is_accepted = succeeds(clqi_side_open(fuzz_context(), "model", NULL, &side, &test_error));
-    for (size_t i = 0; is_accepted && i < side.table->count; i++) {
-        clqi_piece piece;
-        if (side.table->tensors[i].count)
-            is_accepted = succeeds(clqi_side_start(&side, &side.table->tensors[i], &test_error)) &&
-                          succeeds(clqi_side_next(&side, &piece, &test_error));
+    clqi_source *source = NULL;
+    clqi_reader reader = {.context = fuzz_context()};
+    clqi_scratch scratch = {0};
+    bool is_accepted = succeeds(clqi_open_model("model", &source, &test_error));
+    for (size_t i = 0; is_accepted && i < source->model.table.count; i++) {
+        const clqi_tensor_info *info = &source->model.infos[i];
+        clq_tensor values;
+        if (source->model.table.tensors[i].count)
+            is_accepted = succeeds(clqi_read_next(source, &reader, i, info->is_verbatim ? CLQ_U8 : info->dtype, 0,
+                                                  &scratch, &values, &test_error));
     }
-    clqi_side_close(&side);
+    free(scratch.data);
+    clqi_reader_close(&reader);
+    clqi_source_close(source);
     return is_accepted;
 }
 

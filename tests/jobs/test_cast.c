@@ -5,7 +5,7 @@
 
 #include "base/size.h"
 #include "base/tensor.h"
-#include "jobs/cast/stored.h"
+#include "containers/cast/contents.h"
 #include "reference/floats.h"
 #include "support/command.h"
 
@@ -263,7 +263,7 @@ static void a_nan_is_placed_in_the_tensor_not_the_tile(void **state)
         assert_fails(clq_cast(context, "in.safetensors", "q.safetensors",
                               CLQ_CAST_OPTIONS(.format = CLQ_QUANTIZE_OPTIONS(.scheme = schemes[i]), .tile_bytes = 256),
                               NULL, &test_error),
-                     CLQ_NOT_FINITE, "in.safetensors: tensor 'w': it has a NaN at [3, 2, 9]");
+                     CLQ_NOT_FINITE, "in.safetensors: tensor 'w': the value at [3, 2, 9] is NaN");
     assert_int_equal(count_entries("."), 1);
 }
 

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "base/size.h"
-#include "jobs/error_stats.h"
+#include "encode/error_stats.h"
 #include "reference/floats.h"
 #include "support/check.h"
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "io/json.h"
 #include "io/path.h"
-#include "jobs/pattern.h"
+#include "model/pattern.h"
 
 static const char *path_in(const char *folder, const char *name)
 {

@@ -9,7 +9,7 @@
 #include "base/options.h"
 #include "base/size.h"
 #include "io/calibration_table.h"
-#include "jobs/pattern.h"
+#include "model/pattern.h"
 #include "ops/calibration/threshold.h"
 #include "ops/context.h"
 #include "reference/ranges.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "jobs/calibration/stream.h"
-#include "jobs/team.h"
+#include "runner/team.h"
 
 /* Members that saw different files would count some twice and others never. */
 static clq_status check_same_samples(const clq_dataset *dataset, const clq_team *team, clq_error *error)

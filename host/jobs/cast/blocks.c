@@ -12,16 +12,6 @@ enum {
     SHOWN_VALUES = 32,
 };
 
-const char *clqi_check_array_name(int array)
-{
-    return array == CLQI_CHECK_MULTIPLIERS ? "multipliers" : clqi_part_name(array);
-}
-
-static const clq_quantized *quantized(const clqi_checked_tile *tile)
-{
-    return &tile->encoder->tiles.tile;
-}
-
 /* The bits that a code takes up. */
 static uint32_t code_bits(const clqi_checked_tile *tile)
 {
@@ -49,7 +39,7 @@ static uint32_t code_at(const clqi_checked_tile *tile, const uint8_t *codes, uin
 
 static clq_dtype dtype_of(const clqi_checked_tile *tile, int array)
 {
-    return array == CLQI_CHECK_MULTIPLIERS ? CLQ_F32 : clqi_part_of(quantized(tile), array)->dtype;
+    return array == CLQI_PART_MULTIPLIERS ? CLQ_F32 : clqi_part_of(tile->quantized, array)->dtype;
 }
 
 /* The block's element in an array other than the codes. */
@@ -63,7 +53,7 @@ static bool element_is_right(const clqi_checked_tile *tile, int array, uint64_t 
 {
     const void *expected = element_of(tile, tile->expected, array, block);
     const void *found = element_of(tile, tile->found, array, block);
-    if (array == CLQI_CHECK_MULTIPLIERS && isnan(clqi_load_float(expected, CLQ_F32, 0)))
+    if (array == CLQI_PART_MULTIPLIERS && isnan(clqi_load_float(expected, CLQ_F32, 0)))
         return isnan(clqi_load_float(found, CLQ_F32, 0));
     return memcmp(expected, found, clq_dtype_size(dtype_of(tile, array))) == 0;
 }
@@ -84,7 +74,7 @@ static uint64_t first_wrong_member(const clqi_checked_tile *tile, const clqi_gro
 
 bool clqi_block_is_right(const clqi_checked_tile *tile, uint64_t block)
 {
-    for (int array = CLQI_PART_SCALES; array < CLQI_CHECK_ARRAYS; array++)
+    for (int array = CLQI_PART_SCALES; array < CLQI_PART_INPUT; array++)
         if (tile->found[array] && !element_is_right(tile, array, block))
             return false;
     const clqi_group group = clqi_group_at(&tile->description.groups, block);
@@ -93,7 +83,7 @@ bool clqi_block_is_right(const clqi_checked_tile *tile, uint64_t block)
 
 void clqi_block_mend(const clqi_checked_tile *tile, uint64_t block)
 {
-    for (int array = CLQI_PART_SCALES; array < CLQI_CHECK_ARRAYS; array++)
+    for (int array = CLQI_PART_SCALES; array < CLQI_PART_INPUT; array++)
         if (tile->found[array] && array != CLQI_PART_GLOBAL_SCALE)
             memcpy(element_of(tile, tile->found, array, block), element_of(tile, tile->expected, array, block),
                    clq_dtype_size(dtype_of(tile, array)));
@@ -122,9 +112,9 @@ static void write_element(clqi_writer *writer, const void *element, clq_dtype dt
 
 static clqi_text position_of(const clqi_checked_tile *tile, uint64_t index)
 {
-    const clqi_stored_tensor *tensor = tile->encoder->tensor;
+    const clqi_stored_tensor *tensor = tile->tensor;
     clqi_text position = {0};
-    clqi_text_append_position(&position, tensor->shape, tensor->rank, tile->encoder->tiles.first_value + index);
+    clqi_text_append_position(&position, tensor->shape, tensor->rank, tile->first_value + index);
     return position;
 }
 
@@ -140,7 +130,7 @@ static bool has_swapped_nibbles(const clqi_checked_tile *tile)
 
 static void describe_codes(const clqi_checked_tile *tile, const clqi_group *group, clqi_writer *writer)
 {
-    const clq_tensor *values = &tile->encoder->tiles.values;
+    const clq_tensor *values = tile->values;
     const uint64_t wrong = first_wrong_member(tile, group);
     const uint64_t first = wrong < group->count ? wrong / SHOWN_VALUES * SHOWN_VALUES : 0;
     clqi_write_format(writer, "  %-16s %-30s %-8s %s\n", "position", "input", "expected", "found");
@@ -163,10 +153,10 @@ void clqi_block_describe(const clqi_checked_tile *tile, uint64_t block, uint64_t
     const clqi_group group = clqi_group_at(&tile->description.groups, block);
     clqi_write_format(writer, "The first wrong block is block %" PRIu64 ", at %s.\n", number,
                       position_of(tile, group.first).chars);
-    for (int array = CLQI_PART_SCALES; array < CLQI_CHECK_ARRAYS; array++) {
+    for (int array = CLQI_PART_SCALES; array < CLQI_PART_INPUT; array++) {
         if (!tile->found[array])
             continue;
-        clqi_write_format(writer, "  %s.bin: expected ", clqi_check_array_name(array));
+        clqi_write_format(writer, "  %s.bin: expected ", clqi_part_name(array));
         write_element(writer, element_of(tile, tile->expected, array, block), dtype_of(tile, array));
         clqi_write_text(writer, ", found ");
         write_element(writer, element_of(tile, tile->found, array, block), dtype_of(tile, array));

@@ -2,25 +2,20 @@
 #ifndef CLQI_JOBS_CAST_BLOCKS_H
 #define CLQI_JOBS_CAST_BLOCKS_H
 
+#include "containers/cast/parts.h"
 #include "io/writer.h"
-#include "jobs/cast/encoder.h"
 
-enum {
-    CLQI_CHECK_MULTIPLIERS = CLQI_PART_COUNT,
-    CLQI_CHECK_ARRAYS,
-};
-
-/* The parts of the encoder's selected tile, and then its multipliers. What the user has no file for is NULL in `found`.
- */
+/* A tile's parts, and then its multipliers. What the user has no file for is NULL in `found`. */
 typedef struct clqi_checked_tile {
-    const clqi_encoder *encoder;
+    const clqi_stored_tensor *tensor;
+    uint64_t first_value;
+    const clq_tensor *values;
+    const clq_quantized *quantized;
     clqi_description description;
-    void *expected[CLQI_CHECK_ARRAYS];
-    void *found[CLQI_CHECK_ARRAYS];
-    uint64_t bytes[CLQI_CHECK_ARRAYS];
+    void *expected[CLQI_PART_INPUT];
+    void *found[CLQI_PART_INPUT];
+    uint64_t bytes[CLQI_PART_INPUT];
 } clqi_checked_tile;
-
-const char *clqi_check_array_name(int array);
 
 /* Blocks count from the tile's first. */
 bool clqi_block_is_right(const clqi_checked_tile *tile, uint64_t block);

@@ -1,15 +1,13 @@
-/* Opening the input of a cast. */
-#include <inttypes.h>
+#include "jobs/cast/input.h"
+
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/options.h"
 #include "base/tensor.h"
 #include "io/json.h"
 #include "io/path.h"
-#include "jobs/cast/encoder.h"
-#include "jobs/cast/stored.h"
-#include "ops/context.h"
+#include "jobs/sources.h"
+#include "reference/floats.h"
 
 static clq_status check_given_scales(const clq_cast_options *options, const clq_scheme_info *scheme, clq_error *error)
 {
@@ -56,26 +54,23 @@ static clq_status open_tensors(const char *path, clqi_cast_input *input, clq_err
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "give either an input file or a pattern to generate");
     if (!clqi_is_utf8(name))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the name '%s' is not UTF-8", name);
-    input->path = path ? path : "the generated input";
     if (!path && options->rank == 0)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a generated input needs --shape");
-    if (!path)
-        return clqi_tensor_table_add(&input->file.table, name,
-                                     clqi_stored_dtype_of(options->dtype ? options->dtype : CLQ_F32), options->rank,
-                                     options->shape, error);
-    if (clqi_path_is_folder(path))
+    if (path && clqi_path_is_folder(path))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: it is a folder; cast takes a file, and quantize a model",
                          path);
-    const clqi_tensor_hints hints = {name, options->dtype, options->rank, options->shape};
-    CLQI_TRY(clqi_tensor_file_open(path, &hints, &input->file, error));
-    if (input->file.format != CLQI_FORMAT_RAW && (options->dtype || options->rank))
+    const clqi_tensor_hints hints = {name, options->dtype || path ? options->dtype : CLQ_F32, options->rank,
+                                     options->shape};
+    CLQI_TRY(clqi_file_job_open(&input->job, path, &hints, error));
+    const clqi_tensor_file *file = &input->job.source->file;
+    if (path && file->format != CLQI_FORMAT_RAW && (options->dtype || options->rank))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
                          "%s: it has its own dtype and shape; --dtype and --shape are for headerless files", path);
     if (options->tensors && options->tensors[0])
         return CLQ_OK;
-    if (clqi_tensor_table_metadata(&input->file.table, CLQI_CAST_METADATA))
+    if (clqi_tensor_table_metadata(&file->table, CLQI_CAST_METADATA))
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "%s: it is already quantized; dequantize it first", path);
-    if (clqi_has_quantized_layers(&input->file.table))
+    if (clqi_has_quantized_layers(&file->table))
         return CLQI_FAIL(error, CLQ_UNSUPPORTED,
                          "%s: it has layers that are already quantized, whose scales cast would ruin; use 'clquant "
                          "quantize' or 'clquant dequantize', or choose tensors with --tensor",
@@ -83,102 +78,124 @@ static clq_status open_tensors(const char *path, clqi_cast_input *input, clq_err
     return CLQ_OK;
 }
 
-clq_status clqi_raw_file_open(const char *folder, const char *name, uint64_t bytes, bool is_required, clqi_file *file,
-                              clq_error *error)
+/* Where the caller's scales or zero points for a tensor start. `file` is NULL if they are not in a file. */
+static clq_status find_given(const clqi_cast_input *input, size_t tensor, clqi_part part, const clqi_file **file,
+                             uint64_t *start, clq_error *error)
 {
-    clqi_text file_name = {0};
-    clqi_text_append(&file_name, "%s.bin", name);
-    char *path = clqi_path_join(folder, file_name.chars);
-    if (!path)
-        return CLQI_OUT_OF_MEMORY(error);
-    const clq_status status = is_required || clqi_path_is_file(path) ? clqi_file_open(path, file, error) : CLQ_OK;
-    free(path);
-    if (file->path && file->size != bytes)
-        return CLQI_FAIL(error, CLQ_BAD_INPUT,
-                         "%s: it has %" PRIu64 " bytes, and this shape, scheme and layout give %" PRIu64, file->path,
-                         file->size, bytes);
-    return status;
+    *file = input->given_raw[part].path ? &input->given_raw[part] : NULL;
+    *start = 0;
+    const clq_quantized whole = clqi_describe_whole(&input->job.plan, tensor);
+    if (!input->given.file.path || !clqi_part_of(&whole, part))
+        return CLQ_OK;
+    const clqi_stored_tensor *found = NULL;
+    const clq_status status =
+        clqi_cast_find_part(&input->given.table, input->job.plan.model->table.tensors[tensor].name, part,
+                            clqi_part_of(&whole, part), &found, error);
+    if (status != CLQ_OK) {
+        clqi_error_prefix(error, "%s", input->options.scales);
+        return status;
+    }
+    *file = &input->given.file;
+    *start = found->offset;
+    return CLQ_OK;
+}
+
+static clq_status encode_with_given_scales(const clqi_encoder *self, clq_context *context, clqi_tile tile,
+                                           const clq_tensor *values, const clq_quantized *out, clq_error *error)
+{
+    const clqi_cast_input *input = (const clqi_cast_input *)self;
+    const clqi_plan *plan = &input->job.plan;
+    const uint64_t count = input->options.scale > 0 ? clqi_tensor_count(&out->scales) : 0;
+    for (uint64_t i = 0; i < count; i++) {
+        clqi_store_float(out->scales.data, out->scales.dtype, i, input->options.scale);
+        if (out->zero_points.data)
+            ((int32_t *)out->zero_points.data)[i] = input->options.zero_point;
+    }
+    for (clqi_part part = CLQI_PART_SCALES; part <= CLQI_PART_ZERO_POINTS; part++) {
+        const clqi_file *file = NULL;
+        uint64_t start = 0;
+        CLQI_TRY(find_given(input, tile.tensor, part, &file, &start, error));
+        if (!file)
+            continue;
+        const clqi_strips strips = clqi_locate_part(&plan->model->table.tensors[tile.tensor],
+                                                    &plan->choices[tile.tensor].format->options, tile.first, out, part);
+        CLQI_TRY(clqi_read_strips(file, start, strips, clqi_part_of(out, part)->data, error));
+    }
+    return clq_quantize(context, values, NULL, out, error);
 }
 
 static clq_status open_given(clqi_cast_input *input, clq_error *error)
 {
     const char *path = input->options.scales;
-    if (!clqi_path_is_folder(path))
-        return clqi_tensor_file_open(path, NULL, &input->given, error);
-    clq_quantized whole;
-    CLQI_TRY(clqi_cast_input_check_single(input, error));
-    CLQI_TRY(clqi_cast_describe(input, 0, &input->format, &whole, error));
-    for (clqi_part part = CLQI_PART_SCALES; part <= CLQI_PART_ZERO_POINTS; part++)
-        if (clqi_part_of(&whole, part))
-            CLQI_TRY(clqi_raw_file_open(path, clqi_part_name(part), clq_tensor_bytes(clqi_part_of(&whole, part)), true,
-                                        &input->given_raw[part], error));
+    const clqi_plan *plan = &input->job.plan;
+    const bool is_raw = clqi_path_is_folder(path);
+    CLQI_TRY(is_raw ? clqi_cast_input_check_single(input, error)
+                    : clqi_tensor_file_open(path, NULL, &input->given, error));
+    for (size_t i = 0; i < plan->model->table.count; i++) {
+        for (clqi_part part = CLQI_PART_SCALES; part <= CLQI_PART_ZERO_POINTS && plan->choices[i].format; part++) {
+            const clq_quantized whole = clqi_describe_whole(plan, i);
+            const clqi_file *file = NULL;
+            uint64_t start = 0;
+            if (is_raw && clqi_part_of(&whole, part))
+                CLQI_TRY(clqi_raw_file_open(path, part, clqi_part_bytes(&whole, part), true, &input->given_raw[part],
+                                            error));
+            CLQI_TRY(find_given(input, i, part, &file, &start, error));
+        }
+    }
     return CLQ_OK;
 }
 
-clq_status clqi_cast_find_given(const clqi_cast_input *input, size_t index, const clq_quantized *whole, clqi_part part,
-                                clqi_place *place, clq_error *error)
+/* Each tensor has a format of its own, since a negative axis depends on its rank. */
+static clq_status plan_tensor(clqi_cast_input *input, size_t index, clq_error *error)
 {
-    *place = (clqi_place){input->given_raw[part].path ? &input->given_raw[part] : NULL, 0};
-    if (!input->given.file.path || !clqi_part_of(whole, part))
-        return CLQ_OK;
-    const clqi_stored_tensor *found = NULL;
-    const clq_status status = clqi_cast_find_part(&input->given.table, input->report->table.tensors[index].name, part,
-                                                  clqi_part_of(whole, part), &found, error);
-    if (status == CLQ_OK)
-        *place = (clqi_place){&input->given.file, found->offset};
-    else
-        clqi_error_prefix(error, "%s", input->options.scales);
-    return status;
-}
-
-static clq_status plan_row(clqi_cast_input *input, size_t index, clq_error *error)
-{
-    const clqi_stored_tensor *tensor = clqi_cast_input_tensor(input, index);
-    clqi_cast_row *row = &input->report->rows[index];
-    input->total += tensor->bytes;
-    if (clqi_stored_float_dtype(tensor) == CLQ_DTYPE_DEFAULT)
-        return CLQ_OK;
+    clqi_plan *plan = &input->job.plan;
+    const clqi_stored_tensor *tensor = &plan->model->table.tensors[index];
+    clq_tensor view = clqi_stored_tensor_view(tensor);
+    view.dtype = plan->model->infos[index].dtype;
     clq_quantized whole;
-    clqi_place place;
-    CLQI_TRY(clqi_cast_describe(input, index, &input->format, &whole, error));
-    CLQI_TRY(clqi_cast_find_given(input, index, &whole, CLQI_PART_SCALES, &place, error));
-    CLQI_TRY(clqi_cast_find_given(input, index, &whole, CLQI_PART_ZERO_POINTS, &place, error));
-    if (input->options.zero_point && !clqi_part_of(&whole, CLQI_PART_ZERO_POINTS))
+    const clq_status status = clq_quantized_describe(&view, &input->format, &whole, error);
+    if (status != CLQ_OK) {
+        clqi_error_prefix(error, "%s: tensor '%s'", plan->model->path, tensor->name);
+        return status;
+    }
+    if (input->options.zero_point && !whole.zero_points.dtype)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "symmetric %s has no zero point", whole.options.scheme);
     if (tensor->dtype == CLQI_STORED_F64)
-        clqi_warn(clqi_context_notifier(input->context), "%s: tensor '%s' is F64, and is rounded to F32 first",
-                  input->path, tensor->name);
-    row->format = whole.options;
-    row->tensor.output_bytes = 0;
-    for (clqi_part part = 0; part < CLQI_PART_COUNT; part++)
-        row->tensor.output_bytes += clqi_part_of(&whole, part) ? clq_tensor_bytes(clqi_part_of(&whole, part)) : 0;
-    return CLQ_OK;
+        clqi_warn(&input->job.runner.notifier, "%s: tensor '%s' is F64, and is rounded to F32 first", plan->model->path,
+                  tensor->name);
+    plan->formats[index] = (clqi_format){.options = whole.options, .tensor_count = 1};
+    plan->choices[index].format = &plan->formats[index];
+    if (input->options.generate)
+        CLQI_TRY(clqi_generator_open(input->options.generate, input->options.seed, view.dtype, &whole,
+                                     &input->job.source->generator, error));
+    return clq_scheme_find(whole.options.scheme, &plan->formats[index].scheme, error);
 }
 
-clq_status clqi_cast_input_open(clq_context *context, const char *path, const char *fallback,
-                                const clq_cast_options *options, clqi_cast_input *input, clq_error *error)
+clq_status clqi_cast_input_open(clqi_cast_input *input, const char *path, const char *fallback,
+                                const clq_cast_options *options, clq_error *error)
 {
-    *input = (clqi_cast_input){.context = context};
-    if (!context)
+    if (!input->job.runner.context)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the context is NULL");
     CLQI_TRY(read_options(options, input, error));
+    input->encoder.encode = input->format.given_scales ? encode_with_given_scales : clqi_round_to_nearest.encode;
+    input->job.runner.tile_bytes = input->options.tile_bytes;
     CLQI_TRY(open_tensors(path || input->options.generate ? path : fallback, input, error));
-    CLQI_TRY(clqi_cast_report_create(&input->file.table, input->options.tensors, input->path, &input->report, error));
-    if (input->options.scales)
-        CLQI_TRY(open_given(input, error));
+    CLQI_TRY(clqi_file_source_select(input->job.source, input->options.tensors, false, error));
+    const clqi_model *model = &input->job.source->base.model;
+    CLQI_TRY(clqi_plan_start(&input->job.plan, model, model->table.count, error));
     bool has_floats = false;
-    for (size_t i = 0; i < input->report->table.count; i++) {
-        CLQI_TRY(plan_row(input, i, error));
-        has_floats |= input->report->rows[i].format.scheme != NULL;
+    for (size_t i = 0; i < model->table.count; i++) {
+        CLQI_TRY(model->infos[i].dtype ? plan_tensor(input, i, error) : CLQ_OK);
+        has_floats |= model->infos[i].dtype != CLQ_DTYPE_DEFAULT;
     }
     if (!has_floats)
-        return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: there is no F32, F16, BF16 or F64 tensor to quantize", input->path);
-    return CLQ_OK;
+        return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: there is no F32, F16, BF16 or F64 tensor to quantize", model->path);
+    return input->options.scales ? open_given(input, error) : CLQ_OK;
 }
 
 void clqi_cast_input_close(clqi_cast_input *input)
 {
-    clqi_tensor_file_close(&input->file);
+    clqi_file_job_close(&input->job);
     clqi_tensor_file_close(&input->given);
     for (clqi_part part = 0; part < CLQI_PART_COUNT; part++)
         clqi_file_close(&input->given_raw[part]);
@@ -186,26 +203,10 @@ void clqi_cast_input_close(clqi_cast_input *input)
 
 clq_status clqi_cast_input_check_single(const clqi_cast_input *input, clq_error *error)
 {
-    if (input->report->table.count != 1)
+    const clqi_model *model = input->job.plan.model;
+    if (model->table.count != 1)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
-                         "%s: headerless files hold one tensor, not %zu; choose it with --tensor", input->path,
-                         input->report->table.count);
+                         "%s: headerless files hold one tensor, not %zu; choose it with --tensor", model->path,
+                         model->table.count);
     return CLQ_OK;
-}
-
-const clqi_stored_tensor *clqi_cast_input_tensor(const clqi_cast_input *input, size_t index)
-{
-    return clqi_tensor_table_find(&input->file.table, input->report->table.tensors[index].name);
-}
-
-clq_status clqi_cast_describe(const clqi_cast_input *input, size_t index, const clq_quantize_options *format,
-                              clq_quantized *whole, clq_error *error)
-{
-    const clqi_stored_tensor *tensor = clqi_cast_input_tensor(input, index);
-    clq_tensor view = clqi_stored_tensor_view(tensor);
-    view.dtype = clqi_stored_float_dtype(tensor);
-    const clq_status status = clq_quantized_describe(&view, format, whole, error);
-    if (status != CLQ_OK)
-        clqi_error_prefix(error, "%s: tensor '%s'", input->path, tensor->name);
-    return status;
 }

@@ -1,4 +1,4 @@
-/* The largest input of each layer, from a calibration table. */
+/* The amax of the input of each layer, from a calibration table. */
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
@@ -6,7 +6,7 @@
 #include "clquant/calibrate.h"
 #include "io/limits.h"
 #include "jobs/checkpoint/job.h"
-#include "jobs/checkpoint/knowledge.h"
+#include "model/names.h"
 
 /* The table has the loaded model's names, which need not be the file's. Where two become one, neither is used. */
 static clq_status index_without_wrappers(const clq_calibration *table, json_t *rows, clq_error *error)
@@ -28,28 +28,22 @@ static const clq_range *find_range(const clq_calibration *table, const json_t *r
     return range || !json_is_integer(row) ? range : clq_calibration_at(table, (size_t)json_integer_value(row));
 }
 
-clq_status clqi_job_read_activations(clqi_job *job, clq_error *error)
+clq_status clqi_read_activation_table(clqi_checkpoint_job *job, size_t plan_count, clq_error *error)
 {
+    const clqi_tensor_table *tensors = &job->source->model.table;
     clq_calibration *table = NULL;
     CLQI_TRY(clq_calibration_load(job->options.activation_table, &table, error));
     json_t *rows = json_object();
     const clq_status status = index_without_wrappers(table, rows, error);
-    for (size_t i = 0; i < job->model.table.count; i++) {
-        const clq_range *range = find_range(table, rows, job->model.table.tensors[i].name);
-        if (range)
-            job->layers[i].largest_activation = (float)fmin(fmax(fabs(range->low), fabs(range->high)), FLT_MAX);
+    for (clqi_plan *plan = job->plans; plan < job->plans + plan_count; plan++) {
+        plan->table = job->options.activation_table;
+        for (size_t i = 0; i < tensors->count; i++) {
+            const clq_range *range = find_range(table, rows, tensors->tensors[i].name);
+            if (range)
+                plan->choices[i].input_amax = (float)fmin(fmax(fabs(range->low), fabs(range->high)), FLT_MAX);
+        }
     }
     json_decref(rows);
     clq_calibration_destroy(table);
     return status;
-}
-
-float clqi_job_input_scale(const clqi_job *job, const clqi_recipe *recipe, size_t tensor)
-{
-    if (recipe->activations != CLQ_ACTIVATIONS_STATIC)
-        return 0;
-    float largest = 0;
-    for (size_t i = job->layers[tensor].first_fused; i != CLQI_NO_TENSOR; i = job->layers[i].next_fused)
-        largest = fmaxf(largest, job->layers[i].largest_activation);
-    return clqi_recipe_input_scale(recipe, largest);
 }

@@ -1,58 +1,78 @@
-/* clq_quantize_checkpoint(): its options, and its plan. */
+/* clq_quantize_checkpoint(): from its options to a plan and a sink for each output. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/float_mode.h"
 #include "base/options.h"
 #include "base/size.h"
-#include "base/text.h"
-#include "io/json.h"
+#include "containers/compressed_tensors/sink.h"
+#include "containers/compressed_tensors/storage.h"
 #include "jobs/checkpoint/job.h"
-#include "jobs/checkpoint/knowledge.h"
-#include "jobs/team.h"
+#include "plan/requests.h"
 
-static const char *const activation_names[] = {"default", "none", "dynamic", "static"};
+/* The schemes that the options name: first each output's, and then each layer scheme's. */
+typedef struct named_schemes {
+    clqi_preset *presets;
+    size_t output_count, count;
+    size_t *formats; /* the index of each in the plan that is being made */
+} named_schemes;
 
-/* Makes a product for each scheme, and marks every scheme that a layer may get. */
-static clq_status parse_schemes(clqi_job *job, bool *is_named, clq_error *error)
+static clq_status parse_output(const char *name, const clq_checkpoint_options *options, named_schemes *named,
+                               clq_error *error)
 {
-    const char *name = job->options.scheme ? job->options.scheme : "";
-    const bool are_several = strchr(name, ',') != NULL;
-    for (bool has_more = true; has_more; name += strcspn(name, ",") + 1) {
-        size_t scheme = 0;
-        name += strspn(name, " ");
-        CLQI_TRY(clqi_checkpoint_scheme_find(name, strcspn(name, ","), &scheme, error));
-        if (is_named[scheme])
-            return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s is named twice", clq_checkpoint_scheme_at(scheme));
-        is_named[scheme] = true;
-        job->products[job->product_count++] =
-            (clqi_product){.scheme = scheme, .subfolder = are_several ? clq_checkpoint_scheme_at(scheme) : NULL};
-        has_more = strchr(name, ',') != NULL;
+    clqi_preset *preset = &named->presets[named->count];
+    const int length = (int)strcspn(name, ",");
+    CLQI_TRY(clqi_preset_parse(name, (size_t)length, preset, error));
+    for (size_t i = 0; i < named->count; i++) {
+        if (strcmp(named->presets[i].scheme, preset->scheme) == 0)
+            return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s is named twice", preset->scheme);
     }
-    for (const char *const *text = job->options.layer_schemes; text && *text; text++) {
-        size_t length = 0, scheme = 0;
-        CLQI_TRY(clqi_layer_scheme_parse(*text, &length, &scheme, error));
-        is_named[scheme] = true;
+    if (preset->activations && options->activations &&
+        (preset->activations == CLQ_ACTIVATIONS_NONE) != (options->activations == CLQ_ACTIVATIONS_NONE))
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%.*s says other activations than --activations; use --scheme %s",
+                         length, name, preset->scheme);
+    named->output_count = ++named->count;
+    return CLQ_OK;
+}
+
+static clq_status parse_schemes(const clq_checkpoint_options *options, named_schemes *named, clq_error *error)
+{
+    size_t capacity = CLQI_MAX_OUTPUTS;
+    for (const char *const *text = options->layer_schemes; text && *text; text++)
+        capacity++;
+    named->presets = calloc(capacity, sizeof *named->presets);
+    named->formats = calloc(capacity, sizeof *named->formats);
+    if (!named->presets || !named->formats)
+        return CLQI_OUT_OF_MEMORY(error);
+    for (const char *name = options->scheme ? options->scheme : ""; name; name = strchr(name, ',')) {
+        name += named->count > 0;
+        CLQI_TRY(parse_output(name + strspn(name, " "), options, named, error));
+    }
+    for (const char *const *text = options->layer_schemes; text && *text; text++) {
+        const char *sign = strrchr(*text, '=');
+        if (!sign)
+            return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a layer's scheme is given as PATTERN=SCHEME, not '%s'",
+                             *text);
+        CLQI_TRY(clqi_preset_parse(sign + 1, strlen(sign + 1), &named->presets[named->count++], error));
     }
     return CLQ_OK;
 }
 
 /* An option that none of the named schemes takes is a mistake. */
-static clq_status check_options_apply(const clq_checkpoint_options *options, const bool *is_named, clq_error *error)
+static clq_status check_options_apply(const clq_checkpoint_options *options, const named_schemes *named,
+                                      clq_error *error)
 {
     bool has_rule = options->scale_rule == CLQ_RULE_DEFAULT, has_groups = false;
     clqi_text rules = {0};
-    for (size_t i = 0; i < CLQI_CHECKPOINT_SCHEMES; i++) {
-        clqi_recipe recipe;
-        if (!is_named[i])
-            continue;
-        CLQI_TRY(clqi_recipe_make(i, options, CLQ_BF16, &recipe, error));
-        has_rule |= recipe.options.scale_rule == options->scale_rule;
-        has_groups |= clqi_recipe_takes_groups(&recipe);
-        clqi_text_append(&rules, "; %s has", recipe.info->name);
-        for (size_t j = 0; j < CLQI_COUNT(recipe.info->rules) && recipe.info->rules[j]; j++)
-            clqi_text_append(&rules, "%s %s", j ? "," : "", clq_scale_rule_name(recipe.info->rules[j]));
-        if (clqi_recipe_has_global_scale(&recipe) && recipe.activations == CLQ_ACTIVATIONS_DYNAMIC)
+    for (size_t i = 0; i < named->count; i++) {
+        clqi_format format;
+        CLQI_TRY(clqi_preset_resolve(&named->presets[i], options, CLQ_BF16, &format, error));
+        has_rule |= format.options.scale_rule == options->scale_rule;
+        has_groups |= clqi_storage_of(&format)->takes_groups;
+        clqi_text_append(&rules, "; %s has", format.scheme->name);
+        for (size_t j = 0; j < CLQI_COUNT(format.scheme->rules) && format.scheme->rules[j]; j++)
+            clqi_text_append(&rules, "%s %s", j ? "," : "", clq_scale_rule_name(format.scheme->rules[j]));
+        if (clqi_format_has_global_scale(&format) && format.activations == CLQ_ACTIVATIONS_DYNAMIC)
             return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
                              "nvfp4 activations need a global scale for each layer: give a calibration table, as "
                              "--activations TABLE.json");
@@ -68,114 +88,98 @@ static clq_status check_options_apply(const clq_checkpoint_options *options, con
     return CLQ_OK;
 }
 
-static clq_status check_options(clqi_job *job, clq_error *error)
+static clq_status check_activations(clq_checkpoint_options *options, clq_error *error)
 {
-    clq_checkpoint_options *options = &job->options;
-    if ((size_t)options->activations >= CLQI_COUNT(activation_names))
+    if ((unsigned)options->activations > CLQ_ACTIVATIONS_STATIC)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "unknown activations %d", (int)options->activations);
     if (options->activation_table && options->activations != CLQ_ACTIVATIONS_NONE)
         options->activations = CLQ_ACTIVATIONS_STATIC;
     if ((options->activations == CLQ_ACTIVATIONS_STATIC) != (options->activation_table != NULL))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "static activations and a calibration table go together");
-    bool is_named[CLQI_CHECKPOINT_SCHEMES] = {0};
-    CLQI_TRY(parse_schemes(job, is_named, error));
-    return check_options_apply(options, is_named, error);
-}
-
-static json_t *json_list(const char *const *texts)
-{
-    json_t *list = json_array();
-    for (; texts && *texts; texts++) {
-        clqi_text printable = {0};
-        clqi_text_append(&printable, "%s", *texts);
-        clq_make_printable(printable.chars);
-        if (json_array_append_new(list, json_string(printable.chars))) {
-            json_decref(list);
-            return NULL;
-        }
-    }
-    return list;
-}
-
-/* The options that decide the bytes, and nothing that tells one run of them from another. */
-static clq_status record_options(const clqi_job *job, clqi_product *product, clq_error *error)
-{
-    json_t *schemes = json_object();
-    bool failed = false;
-    for (size_t i = 0; i < CLQI_CHECKPOINT_SCHEMES; i++) {
-        const clqi_recipe *recipe = &product->recipes[i];
-        if (!recipe->layer_count)
-            continue;
-        json_t *entry = json_pack("{s:s, s:I, s:b, s:s}", "scale_rule", clq_scale_rule_name(recipe->options.scale_rule),
-                                  "group_size", (json_int_t)clqi_recipe_group(recipe), "asymmetric",
-                                  recipe->options.asymmetric, "activations", activation_names[recipe->activations]);
-        failed |= json_object_set_new(schemes, recipe->info->name, entry) != 0;
-    }
-    json_t *options = json_pack("{s:s, s:o, s:o, s:o, s:o}", "scheme", clq_checkpoint_scheme_at(product->scheme),
-                                "schemes", schemes, "layer_schemes", json_list(job->options.layer_schemes), "ignore",
-                                json_list(job->options.ignore), "include", json_list(job->options.include));
-    char *text = NULL;
-    failed = failed || !options || clqi_json_format(options, 0, &text, NULL, error) != CLQ_OK ||
-             json_object_set_new(product->metadata, "clquant.options", json_string(text));
-    free(text);
-    json_decref(options);
-    return failed ? CLQI_OUT_OF_MEMORY(error) : CLQ_OK;
-}
-
-static bool has_experts_in(const clqi_job *job, const clqi_product *product, const clqi_recipe *recipe)
-{
-    for (size_t i = 0; i < job->model.table.count; i++) {
-        const char *name = job->model.table.tensors[i].name;
-        if (product->targets[i].recipe == recipe && clqi_experts_length(name, clqi_module_length(name)))
-            return true;
-    }
-    return false;
-}
-
-static void warn_of_recipe(const clqi_job *job, const clqi_product *product, const clqi_recipe *recipe)
-{
-    const bool are_fused_on_load = clqi_expert_order_of(job->model.type) != CLQI_EXPERTS_IN_OUT;
-    if (are_fused_on_load && !clqi_recipe_survives_fusing(recipe) && has_experts_in(job, product, recipe))
-        clqi_warn(&job->notifier,
-                  "transformers 5 (as of 5.27) cannot read experts in %s%s: it fails, or loads wrong weights. Use "
-                  "another loader, or --layer-scheme experts=mxfp4 (or fp8, int8, symmetric int4)",
-                  recipe->options.asymmetric ? "asymmetric " : "", recipe->info->name);
-    const bool is_packed = recipe->storage->codes == CLQI_STORED_U8 || recipe->storage->codes == CLQI_STORED_I32;
-    if (is_packed && clqi_loader_needs_weights(job->model.type))
-        clqi_warn(&job->notifier,
-                  "transformers 5 (as of 5.27) cannot load a %s model in %s, whose weights are packed. Use another "
-                  "loader, or --scheme fp8",
-                  job->model.type, recipe->info->name);
-    const clq_activations wanted = job->options.activations;
-    if (wanted != CLQ_ACTIVATIONS_DEFAULT && wanted != recipe->activations)
-        clqi_warn(&job->notifier, "%s has no %s activations, so they are %s", recipe->info->name,
-                  activation_names[wanted], recipe->activations == CLQ_ACTIVATIONS_NONE ? "not quantized" : "dynamic");
-    if (recipe->storage->scale_type && job->model.folder.config && job->model.dtype != CLQ_BF16)
-        clqi_warn(&job->notifier, "the model is %s, but transformers loads %s only with dtype=torch.bfloat16",
-                  clq_dtype_name(job->model.dtype), recipe->info->name);
-}
-
-static clq_status plan(clqi_job *job, const char *model, clq_error *error)
-{
-    CLQI_TRY(check_options(job, error));
-    CLQI_TRY(clqi_job_open(job, model, error));
-    CLQI_TRY(clqi_job_classify(job, error));
-    if (job->options.activation_table)
-        CLQI_TRY(clqi_job_read_activations(job, error));
-    for (size_t i = 0; i < job->product_count; i++) {
-        clqi_product *product = &job->products[i];
-        CLQI_TRY(clqi_product_select(job, product, error));
-        CLQI_TRY(record_options(job, product, error));
-        CLQI_TRY(clqi_product_quantized_config(job, product, error));
-        CLQI_TRY(clqi_product_lay_out(job, product, error));
-        for (size_t j = 0; j < CLQI_CHECKPOINT_SCHEMES; j++) {
-            if (product->recipes[j].layer_count)
-                warn_of_recipe(job, product, &product->recipes[j]);
-        }
-    }
-    if (!job->model.folder.config)
-        clqi_warn(&job->notifier, "%s has no config.json, so the output's holds only the quantization_config", model);
     return CLQ_OK;
+}
+
+static size_t add_format(clqi_plan *plan, const clqi_format *format)
+{
+    for (size_t i = 0; i < plan->format_count; i++) {
+        const clqi_format *other = &plan->formats[i];
+        if (other->scheme == format->scheme && other->activations == format->activations &&
+            other->options.asymmetric == format->options.asymmetric)
+            return i;
+    }
+    plan->formats[plan->format_count] = *format;
+    return plan->format_count++;
+}
+
+/* The formats keep the order of the scheme list, since the config's groups follow them. */
+static clq_status list_formats(const clqi_checkpoint_job *job, const named_schemes *named, clqi_plan *plan,
+                               clq_error *error)
+{
+    plan->format_count = 0;
+    for (size_t scheme = 0; clq_checkpoint_scheme_at(scheme); scheme++) {
+        for (size_t i = 0; i < named->count; i++) {
+            clqi_format format;
+            if (strcmp(named->presets[i].scheme, clq_checkpoint_scheme_at(scheme)) != 0)
+                continue;
+            CLQI_TRY(clqi_preset_resolve(&named->presets[i], &job->options, plan->model->dtype, &format, error));
+            named->formats[i] = add_format(plan, &format);
+        }
+    }
+    return CLQ_OK;
+}
+
+static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *named, clqi_request *requests,
+                               clq_error *error)
+{
+    const clqi_container *container = &clqi_compressed_tensors;
+    const clqi_model *model = &job->source->model;
+    const clqi_notifier *notifier = &job->runner.notifier;
+    clqi_work *work = &job->runner.work;
+    CLQI_TRY(clqi_requests_match(model, container, &job->options, notifier, requests, error));
+    for (size_t i = 0; i < named->output_count; i++)
+        CLQI_TRY(clqi_plan_start(&job->plans[i], model, named->count, error));
+    if (job->options.activation_table)
+        CLQI_TRY(clqi_read_activation_table(job, named->output_count, error));
+    for (size_t i = 0; i < named->output_count; i++) {
+        clqi_plan *plan = &job->plans[i];
+        CLQI_TRY(list_formats(job, named, plan, error));
+        plan->main_format = named->formats[i];
+        plan->name = named->presets[i].scheme;
+        plan->label = named->output_count > 1 ? plan->name : NULL;
+        CLQI_TRY(clqi_plan_select(plan, container, requests, named->formats + named->output_count, notifier, error));
+        if (plan->table)
+            CLQI_TRY(clqi_plan_check_activations(plan, plan->table, error));
+        const clqi_checkpoint_sink_options options = {.side_files = &job->side_files, .asked = &job->options};
+        CLQI_TRY(clqi_checkpoint_sink_open(plan, &options, &work->sinks[work->sink_count++], error));
+        clqi_warn_of_loaders(plan, job->options.activations, notifier);
+    }
+    if (!model->folder.config)
+        clqi_warn(notifier, "%s has no config.json, so the output's holds only the quantization_config", model->path);
+    return CLQ_OK;
+}
+
+static clq_status plan_named(clqi_checkpoint_job *job, const char *path, named_schemes *named, clq_error *error)
+{
+    CLQI_TRY(check_activations(&job->options, error));
+    CLQI_TRY(parse_schemes(&job->options, named, error));
+    CLQI_TRY(check_options_apply(&job->options, named, error));
+    CLQI_TRY(clqi_checkpoint_open(job, path, error));
+    clqi_model *model = &job->source->model;
+    CLQI_TRY(clqi_compressed_tensors_check_model(model, error));
+    CLQI_TRY(clqi_model_assign_roles(model, error));
+    clqi_request *requests = calloc(model->table.count + 1, sizeof *requests);
+    const clq_status status = requests ? plan_outputs(job, named, requests, error) : CLQI_OUT_OF_MEMORY(error);
+    free(requests);
+    return status;
+}
+
+clq_status clqi_plan_quantization(clqi_checkpoint_job *job, const char *model, clq_error *error)
+{
+    named_schemes named = {0};
+    const clq_status status = plan_named(job, model, &named, error);
+    free(named.presets);
+    free(named.formats);
+    return status;
 }
 
 clq_status clq_quantize_checkpoint(clq_context *context, const char *model, const char *output,
@@ -184,12 +188,14 @@ clq_status clq_quantize_checkpoint(clq_context *context, const char *model, cons
 {
     if (report)
         *report = NULL;
-    clqi_job job = {.context = context, .path = output};
+    clqi_checkpoint_job job = {.path = output, .runner.context = context};
     CLQI_TRY(clqi_options_read(options, &job.options, sizeof job.options, error));
     CLQI_TRY(clqi_team_check(job.options.team, error));
     const fenv_t callers_mode = clqi_float_mode_reset();
-    const clq_status status = clqi_job_run(&job, plan(&job, model, error), report, error);
+    clq_status status = clqi_checkpoint_begin(&job, clqi_plan_quantization(&job, model, error), error);
+    if (status == CLQ_OK)
+        status = clqi_checkpoint_finish(&job, report, error);
     clqi_float_mode_restore(&callers_mode);
-    clqi_job_close(&job);
+    clqi_checkpoint_close(&job, status, error);
     return status;
 }

@@ -8,98 +8,98 @@
 
 typedef struct output_report {
     clq_checkpoint_summary summary;
-    clq_quantize_options formats[CLQI_CHECKPOINT_SCHEMES];
+    clq_quantize_options *formats;
     clq_checkpoint_tensor *tensors;
     char *path;
 } output_report;
 
 struct clq_checkpoint_report {
     clqi_tensor_table table; /* holds the names and the shapes */
-    output_report outputs[CLQI_MAX_PRODUCTS];
+    output_report outputs[CLQI_MAX_OUTPUTS];
     size_t output_count;
 };
 
 static int compare_worst_first(const void *first, const void *second)
 {
     const clq_checkpoint_tensor *a = first, *b = second;
-    if (isnan(a->snr_db) != isnan(b->snr_db))
-        return isnan(a->snr_db) ? 1 : -1;
-    if (a->snr_db < b->snr_db || a->snr_db > b->snr_db)
-        return a->snr_db < b->snr_db ? -1 : 1;
-    return (a->shape > b->shape) - (a->shape < b->shape); /* the table's order */
+    const int order = clqi_compare_snr(a->snr_db, b->snr_db);
+    return order ? order : (a->shape > b->shape) - (a->shape < b->shape); /* the table's order */
 }
 
-static void report_tensors(const clqi_job *job, const clqi_product *product, output_report *output)
+static void report_tensors(const clqi_work *work, size_t index, output_report *output)
 {
+    const clqi_plan *plan = work->sinks[index]->plan;
     clq_checkpoint_summary *summary = &output->summary;
     clqi_error_stats overall = {0};
     for (size_t i = 0; i < summary->tensor_count; i++) {
-        const clqi_stored_tensor *tensor = &job->model.table.tensors[i];
-        const clqi_model_source *source = &job->model.sources[i];
-        const clqi_target *target = &product->targets[i];
-        const bool is_measured = target->recipe && job->layers[i].done > 0;
+        const clqi_stored_tensor *tensor = &plan->model->table.tensors[i];
+        const clqi_tensor_info *info = &plan->model->infos[i];
+        const clqi_format *format = plan->choices[i].format;
+        const bool is_measured = format && work->states[i].done > 0;
         output->tensors[i] = (clq_checkpoint_tensor){
             .name = tensor->name,
             .rank = tensor->rank,
             .shape = tensor->shape,
-            .format = target->recipe ? &output->formats[target->recipe - product->recipes] : NULL,
-            .activations = target->recipe ? target->recipe->activations : CLQ_ACTIVATIONS_NONE,
-            .reason = target->reason,
-            .input_bytes = source->stored_bytes,
-            .output_bytes = clqi_target_bytes(job, product, i),
-            .snr_db = is_measured ? clqi_error_stats_snr_db(&target->error) : NAN,
+            .format = format ? &output->formats[format - plan->formats] : NULL,
+            .activations = format ? format->activations : CLQ_ACTIVATIONS_NONE,
+            .reason = plan->choices[i].why_kept,
+            .input_bytes = info->stored_bytes,
+            .output_bytes = work->sinks[index]->placements[i].bytes,
+            .snr_db = is_measured ? clqi_error_stats_snr_db(clqi_work_error(work, i, index)) : NAN,
         };
-        summary->input_bytes += source->stored_bytes;
-        if (job->dequantizes ? source->format.scheme != NULL : target->recipe != NULL) {
+        summary->input_bytes += info->stored_bytes;
+        if (plan->name ? format != NULL : info->format.scheme != NULL) {
             summary->converted_count++;
-            summary->converted_input_bytes += source->stored_bytes;
+            summary->converted_input_bytes += info->stored_bytes;
         }
         if (is_measured) {
-            clqi_error_stats_merge(&overall, &target->error, 1);
+            clqi_error_stats_merge(&overall, clqi_work_error(work, i, index), 1);
             summary->snr_db = clqi_error_stats_snr_db(&overall);
         }
     }
     qsort(output->tensors, summary->tensor_count, sizeof *output->tensors, compare_worst_first);
 }
 
-static clq_status report_output(const clqi_job *job, const clqi_product *product, output_report *output,
-                                clq_error *error)
+static clq_status report_output(const clqi_checkpoint_job *job, size_t index, output_report *output, clq_error *error)
 {
+    const clqi_sink *sink = job->runner.work.sinks[index];
+    const clqi_plan *plan = sink->plan;
     if (job->path)
-        output->path = product->subfolder ? clqi_path_join(job->path, product->subfolder) : strdup(job->path);
-    output->tensors = calloc(job->model.table.count + 1, sizeof *output->tensors);
-    if (!output->tensors || (job->path && !output->path))
+        output->path = plan->label ? clqi_path_join(job->path, plan->label) : strdup(job->path);
+    output->tensors = calloc(plan->model->table.count + 1, sizeof *output->tensors);
+    output->formats = calloc(plan->format_count + 1, sizeof *output->formats);
+    if (!output->tensors || !output->formats || (job->path && !output->path))
         return CLQI_OUT_OF_MEMORY(error);
     output->summary = (clq_checkpoint_summary){
         .path = output->path,
-        .scheme = job->dequantizes ? NULL : clq_checkpoint_scheme_at(product->scheme),
-        .tensor_count = job->model.table.count,
-        .resumed_bytes = job->resumed_bytes,
+        .scheme = plan->name,
+        .tensor_count = plan->model->table.count,
+        .resumed_bytes = job->runner.resumed_bytes,
         .snr_db = NAN,
-        .snr_is_sampled = clqi_context_verify(job->context) != CLQ_VERIFY_ALL,
+        .snr_is_sampled = clqi_context_verify(job->runner.context) != CLQ_VERIFY_ALL,
     };
-    for (size_t i = 0; i < job->model.folder.shard_count; i++)
-        output->summary.output_bytes += product->shards[i].plan.file_bytes;
-    for (size_t i = 0; i < CLQI_CHECKPOINT_SCHEMES; i++)
-        output->formats[i] = product->recipes[i].options;
-    report_tensors(job, product, output);
+    for (size_t i = 0; i < sink->file_count; i++)
+        output->summary.output_bytes += sink->files[i].bytes;
+    for (size_t i = 0; i < plan->format_count; i++)
+        output->formats[i] = plan->formats[i].options;
+    report_tensors(&job->runner.work, index, output);
     return CLQ_OK;
 }
 
-clq_status clqi_job_report(clqi_job *job, clq_checkpoint_report **report, clq_error *error)
+clq_status clqi_checkpoint_report_make(clqi_checkpoint_job *job, clq_checkpoint_report **report, clq_error *error)
 {
     *report = calloc(1, sizeof **report);
     if (!*report)
         return CLQI_OUT_OF_MEMORY(error);
-    (*report)->output_count = job->product_count;
-    for (size_t i = 0; i < job->product_count; i++)
-        CLQI_TRY(report_output(job, &job->products[i], &(*report)->outputs[i], error));
-    (*report)->table = job->model.table;
-    job->model.table = (clqi_tensor_table){0};
+    (*report)->output_count = job->runner.work.sink_count;
+    for (size_t i = 0; i < job->runner.work.sink_count; i++)
+        CLQI_TRY(report_output(job, i, &(*report)->outputs[i], error));
+    (*report)->table = job->source->model.table;
+    job->source->model.table = (clqi_tensor_table){0};
     return CLQ_OK;
 }
 
-void clqi_report_set_seconds(clq_checkpoint_report *report, double seconds)
+void clqi_checkpoint_report_set_seconds(clq_checkpoint_report *report, double seconds)
 {
     for (size_t i = 0; i < report->output_count; i++)
         report->outputs[i].summary.seconds = seconds;
@@ -123,6 +123,7 @@ void clq_checkpoint_report_destroy(clq_checkpoint_report *report)
         return;
     for (size_t i = 0; i < report->output_count; i++) {
         free(report->outputs[i].tensors);
+        free(report->outputs[i].formats);
         free(report->outputs[i].path);
     }
     clqi_tensor_table_free(&report->table);

@@ -8,9 +8,9 @@
 #include "base/float_mode.h"
 #include "base/options.h"
 #include "base/size.h"
-#include "jobs/cast/report.h"
+#include "base/tensor.h"
 #include "jobs/compare/difference.h"
-#include "jobs/compare/side.h"
+#include "jobs/sources.h"
 #include "ops/context.h"
 
 typedef struct compare_row {
@@ -27,10 +27,19 @@ struct clq_compare_report {
     compare_row *rows;
 };
 
+typedef struct compare_side {
+    const char *path;
+    clqi_source *source;
+    const clqi_tensor_table *table;
+    clqi_reader reader;
+    clqi_scratch values;
+    uint64_t next; /* value or byte of the tensor being read */
+} compare_side;
+
 typedef struct compare_job {
     clq_context *context;
     clq_compare_options options;
-    clqi_side sides[2];
+    compare_side sides[2];
     clq_compare_report *report;
     clqi_error_stats total_stats;
     uint64_t done, total; /* bytes of the first side */
@@ -38,7 +47,7 @@ typedef struct compare_job {
 
 static bool takes_any_shape(const compare_job *job, int side)
 {
-    return !job->sides[side].is_model && job->sides[side].decoder.file.format == CLQI_FORMAT_RAW && !job->options.rank;
+    return job->sides[side].source->model.is_headerless && !job->options.rank;
 }
 
 static clq_comparison classify(const compare_job *job, const compare_row *row)
@@ -68,7 +77,8 @@ static clq_status add_row(compare_job *job, const char *name, const clqi_stored_
     for (int side = 0; side < 2; side++) {
         if (!row->stored[side])
             continue;
-        const char *scheme = clqi_side_scheme(&job->sides[side], row->stored[side]);
+        const char *scheme =
+            job->sides[side].source->model.infos[row->stored[side] - job->sides[side].table->tensors].format.scheme;
         const clqi_stored_tensor *shaped = row->stored[is_comparable && takes_any_shape(job, side) ? !side : side];
         row->tensor.formats[side] = scheme ? scheme : clqi_stored_dtype_name(row->stored[side]->dtype);
         row->tensor.ranks[side] = shaped->rank;
@@ -83,7 +93,7 @@ static clq_status pair_named(compare_job *job, clq_error *error)
     for (const char *const *name = job->options.tensors; *name; name++) {
         const clqi_stored_tensor *first = clqi_tensor_table_find(job->sides[0].table, *name);
         const clqi_stored_tensor *second = clqi_tensor_table_find(job->sides[1].table, *name);
-        const clqi_side *lacking = &job->sides[first != NULL];
+        const compare_side *lacking = &job->sides[first != NULL];
         CLQI_TRY(first && second ? add_row(job, *name, first, second, error)
                                  : clqi_no_such_tensor(lacking->table, *name, lacking->path, error));
     }
@@ -94,8 +104,8 @@ static clq_status pair_all(compare_job *job, clq_error *error)
 {
     const clqi_tensor_table *first = job->sides[0].table;
     const clqi_tensor_table *second = job->sides[1].table;
-    const bool first_is_nameless = clqi_side_is_nameless(&job->sides[0]);
-    if (first->count == 1 && second->count == 1 && (first_is_nameless || clqi_side_is_nameless(&job->sides[1])))
+    const bool first_is_nameless = job->sides[0].source->model.is_nameless;
+    if (first->count == 1 && second->count == 1 && (first_is_nameless || job->sides[1].source->model.is_nameless))
         return add_row(job, (first_is_nameless ? second : first)->tensors[0].name, first->tensors, second->tensors,
                        error);
     bool has_pair = first->count + second->count == 0;
@@ -114,22 +124,35 @@ static clq_status pair_all(compare_job *job, clq_error *error)
                      second->count ? second->tensors[0].name : "");
 }
 
+/* A verbatim tensor comes as it is stored, so that integers and doubles keep all their bits. */
+static clq_status read_run(compare_side *side, const clqi_stored_tensor *tensor, clqi_run *run, clq_error *error)
+{
+    const size_t index = (size_t)(tensor - side->table->tensors);
+    const clqi_tensor_info *info = &side->source->model.infos[index];
+    clq_tensor values;
+    CLQI_TRY(clqi_read_next(side->source, &side->reader, index, info->is_verbatim ? CLQ_U8 : info->dtype, side->next,
+                            &side->values, &values, error));
+    side->next += clqi_tensor_count(&values);
+    *run = (clqi_run){values.data, info->is_verbatim ? tensor->dtype : clqi_stored_dtype_of(info->dtype),
+                      clq_tensor_bytes(&values)};
+    return CLQ_OK;
+}
+
 static clq_status find_difference(compare_job *job, const compare_row *row, clqi_difference *difference,
                                   clq_error *error)
 {
     const clqi_stored_tensor *first = row->stored[0];
     const uint64_t count = clqi_dtype_is_numeric(first->dtype) ? first->count : first->bytes;
-    clqi_piece pieces[2] = {0};
-    for (int side = 0; side < 2 && count; side++)
-        CLQI_TRY(clqi_side_start(&job->sides[side], row->stored[side], error));
+    clqi_run runs[2] = {0};
+    job->sides[0].next = job->sides[1].next = 0;
     while (difference->count < count) {
         const uint64_t done = job->done + difference->count * (first->bytes / count);
         CLQI_TRY(clqi_report_progress(clqi_context_notifier(job->context), row->name, done, job->total, error));
         for (int side = 0; side < 2; side++)
-            if (pieces[side].bytes == 0)
-                CLQI_TRY(clqi_side_next(&job->sides[side], &pieces[side], error));
+            if (runs[side].bytes == 0)
+                CLQI_TRY(read_run(&job->sides[side], row->stored[side], &runs[side], error));
         const fenv_t callers = clqi_float_mode_reset();
-        clqi_difference_add(difference, pieces);
+        clqi_difference_add(difference, runs);
         clqi_float_mode_restore(&callers);
     }
     job->done += first->bytes;
@@ -195,13 +218,20 @@ static clq_status open_sides(compare_job *job, const char *const *paths, clq_err
     while (options->tensors && options->tensors[named])
         named++;
     const clqi_tensor_hints hints = {named ? options->tensors[0] : NULL, options->dtype, options->rank, options->shape};
-    for (int side = 0; side < 2; side++)
-        CLQI_TRY(clqi_side_open(job->context, paths[side], &hints, &job->sides[side], error));
+    bool are_quantized_models = true, has_headerless = false;
+    for (compare_side *side = job->sides; side < job->sides + 2; side++) {
+        *side = (compare_side){.path = *paths++, .reader.context = job->context};
+        CLQI_TRY(clqi_open_model_or_file(side->path, &hints, &side->source, error));
+        side->table = &side->source->model.table;
+        are_quantized_models &= side->source->list_activation_scales && clqi_model_is_quantized(&side->source->model);
+        has_headerless |= side->source->model.is_headerless;
+    }
+    if ((options->dtype || options->rank) && !has_headerless)
+        clqi_warn(clqi_context_notifier(job->context),
+                  "--dtype and --shape have no effect, since neither file is headerless");
     /* Activation scales have counterparts only in another quantized model. */
-    const bool are_quantized =
-        clqi_model_is_quantized(&job->sides[0].model) && clqi_model_is_quantized(&job->sides[1].model);
-    for (int side = 0; side < 2 && are_quantized; side++)
-        CLQI_TRY(clqi_model_list_activation_scales(&job->sides[side].model, error));
+    for (int side = 0; side < 2 && are_quantized_models; side++)
+        CLQI_TRY(job->sides[side].source->list_activation_scales(job->sides[side].source, error));
     job->report = calloc(1, sizeof *job->report);
     if (job->report)
         job->report->rows = calloc(named ? named : job->sides[0].table->count + job->sides[1].table->count + 1,
@@ -238,8 +268,11 @@ clq_status clq_compare(clq_context *context, const char *first, const char *seco
     compare_job job = {.context = context};
     CLQI_TRY(clqi_options_read(options, &job.options, sizeof job.options, error));
     const clq_status status = run(&job, (const char *[]){first, second}, error);
-    clqi_side_close(&job.sides[0]);
-    clqi_side_close(&job.sides[1]);
+    for (int side = 0; side < 2; side++) {
+        clqi_reader_close(&job.sides[side].reader);
+        clqi_source_close(job.sides[side].source);
+        free(job.sides[side].values.data);
+    }
     if (status == CLQ_OK)
         *report = job.report;
     else

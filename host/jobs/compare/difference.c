@@ -24,19 +24,19 @@ static size_t width_of(clqi_stored_dtype dtype)
     return clqi_dtype_is_numeric(dtype) ? clqi_stored_dtype_bits(dtype) / 8 : 1;
 }
 
-static double value_at(const clqi_piece *piece, size_t width, uint64_t index)
+static double value_at(const clqi_run *run, size_t width, uint64_t index)
 {
-    const clq_dtype native = clqi_stored_dtype_native(piece->dtype);
+    const clq_dtype native = clqi_stored_dtype_native(run->dtype);
     if (clqi_dtype_is_float(native))
-        return clqi_load_float(piece->data, native, index);
-    if (piece->dtype == CLQI_STORED_F64)
-        return ((const double *)piece->data)[index];
+        return clqi_load_float(run->data, native, index);
+    if (run->dtype == CLQI_STORED_F64)
+        return ((const double *)run->data)[index];
     uint64_t bits = 0;
-    memcpy(&bits, (const char *)piece->data + index * width, width);
-    if (piece->dtype == CLQI_STORED_F8_E4M3)
+    memcpy(&bits, (const char *)run->data + index * width, width);
+    if (run->dtype == CLQI_STORED_F8_E4M3)
         return clqi_minifloat_decode(&clqi_e4m3, (uint32_t)bits);
     const uint64_t sign = (uint64_t)1 << (8 * width - 1);
-    return clqi_stored_dtype_name(piece->dtype)[0] == 'I' ? (double)(int64_t)((bits ^ sign) - sign) : (double)bits;
+    return clqi_stored_dtype_name(run->dtype)[0] == 'I' ? (double)(int64_t)((bits ^ sign) - sign) : (double)bits;
 }
 
 static bool are_equal(double a, double b)
@@ -54,16 +54,15 @@ static void note_difference(clqi_difference *difference, uint64_t index, double 
     difference->differs_without_bound |= !isfinite(a) || !isfinite(b);
 }
 
-static void add_any(clqi_difference *difference, const clqi_piece *pieces, uint64_t count)
+static void add_any(clqi_difference *difference, const clqi_run *runs, uint64_t count)
 {
-    const size_t widths[2] = {width_of(pieces[0].dtype), width_of(pieces[1].dtype)};
+    const size_t widths[2] = {width_of(runs[0].dtype), width_of(runs[1].dtype)};
     /* A double cannot tell every two of these apart. */
-    const bool are_long = pieces[0].dtype == pieces[1].dtype && widths[0] == 8 && pieces[0].dtype != CLQI_STORED_F64;
+    const bool are_long = runs[0].dtype == runs[1].dtype && widths[0] == 8 && runs[0].dtype != CLQI_STORED_F64;
     for (uint64_t i = 0; i < count; i++) {
-        const double a = value_at(&pieces[0], widths[0], i);
-        const double b = value_at(&pieces[1], widths[1], i);
-        if (are_long ? ((const uint64_t *)pieces[0].data)[i] != ((const uint64_t *)pieces[1].data)[i]
-                     : !are_equal(a, b))
+        const double a = value_at(&runs[0], widths[0], i);
+        const double b = value_at(&runs[1], widths[1], i);
+        if (are_long ? ((const uint64_t *)runs[0].data)[i] != ((const uint64_t *)runs[1].data)[i] : !are_equal(a, b))
             note_difference(difference, i, a, b);
         if (isfinite(a) && isfinite(b))
             clqi_error_stats_merge(&difference->stats, &(clqi_error_stats){a * a, (a - b) * (a - b), fabs(a - b), 1},
@@ -71,7 +70,7 @@ static void add_any(clqi_difference *difference, const clqi_piece *pieces, uint6
     }
 }
 
-static void add_floats(clqi_difference *difference, const clqi_piece *pieces, uint64_t count)
+static void add_floats(clqi_difference *difference, const clqi_run *runs, uint64_t count)
 {
     float wide[2][CHUNK];
     for (uint64_t done = 0; done < count; done += CHUNK) {
@@ -79,8 +78,7 @@ static void add_floats(clqi_difference *difference, const clqi_piece *pieces, ui
         if (length < CHUNK)
             memset(wide, 0, sizeof wide);
         for (int side = 0; side < 2; side++)
-            clqi_widen_floats(pieces[side].data, clqi_stored_dtype_native(pieces[side].dtype), done, wide[side],
-                              length);
+            clqi_widen_floats(runs[side].data, clqi_stored_dtype_native(runs[side].dtype), done, wide[side], length);
         const uint64_t finite_before = difference->stats.count;
         clqi_error_stats_add(&difference->stats, wide[0], CLQ_F32, wide[1], CLQ_F32, length);
         uint32_t unequal = 0;
@@ -96,18 +94,17 @@ static void add_floats(clqi_difference *difference, const clqi_piece *pieces, ui
     }
 }
 
-void clqi_difference_add(clqi_difference *difference, clqi_piece *pieces)
+void clqi_difference_add(clqi_difference *difference, clqi_run *runs)
 {
-    const uint64_t count =
-        clqi_min(pieces[0].bytes / width_of(pieces[0].dtype), pieces[1].bytes / width_of(pieces[1].dtype));
-    if (clqi_dtype_is_float(clqi_stored_dtype_native(pieces[0].dtype)) &&
-        clqi_dtype_is_float(clqi_stored_dtype_native(pieces[1].dtype)))
-        add_floats(difference, pieces, count);
+    const uint64_t count = clqi_min(runs[0].bytes / width_of(runs[0].dtype), runs[1].bytes / width_of(runs[1].dtype));
+    if (clqi_dtype_is_float(clqi_stored_dtype_native(runs[0].dtype)) &&
+        clqi_dtype_is_float(clqi_stored_dtype_native(runs[1].dtype)))
+        add_floats(difference, runs, count);
     else
-        add_any(difference, pieces, count);
+        add_any(difference, runs, count);
     difference->count += count;
-    for (clqi_piece *piece = pieces; piece < pieces + 2; piece++) {
-        piece->data = (const char *)piece->data + count * width_of(piece->dtype);
-        piece->bytes -= count * width_of(piece->dtype);
+    for (clqi_run *run = runs; run < runs + 2; run++) {
+        run->data = (const char *)run->data + count * width_of(run->dtype);
+        run->bytes -= count * width_of(run->dtype);
     }
 }

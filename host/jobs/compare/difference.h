@@ -2,8 +2,15 @@
 #ifndef CLQI_JOBS_COMPARE_DIFFERENCE_H
 #define CLQI_JOBS_COMPARE_DIFFERENCE_H
 
-#include "jobs/cast/decoder.h"
-#include "jobs/error_stats.h"
+#include "encode/error_stats.h"
+#include "io/tensor_table.h"
+
+/* The next values of a tensor. */
+typedef struct clqi_run {
+    const void *data;
+    clqi_stored_dtype dtype;
+    uint64_t bytes;
+} clqi_run;
 
 /* Starts as {0}. */
 typedef struct clqi_difference {
@@ -18,7 +25,7 @@ typedef struct clqi_difference {
 /* Whether its elements can be read as numbers. Others are compared as bytes, which then count as the values. */
 bool clqi_dtype_is_numeric(clqi_stored_dtype dtype);
 
-/* Takes as many values from the front of both pieces as the shorter has. */
-void clqi_difference_add(clqi_difference *difference, clqi_piece *pieces);
+/* Takes as many values from the front of both runs as the shorter has. */
+void clqi_difference_add(clqi_difference *difference, clqi_run *runs);
 
 #endif

@@ -6,7 +6,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "io/file.h"
-#include "jobs/checkpoint/tile.h"
+#include "runner/worker.h"
 #include "support/models.h"
 
 #define SHARD "model/model-00001-of-00003.safetensors"
@@ -37,12 +37,12 @@ static _Thread_local bool is_past_midway;
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names
 __typeof__(clq_quantize) __real_clq_quantize, __wrap_clq_quantize;
 __typeof__(clqi_file_write) __real_clqi_file_write, __wrap_clqi_file_write;
-__typeof__(clqi_tile_run) __real_clqi_tile_run, __wrap_clqi_tile_run;
+__typeof__(clqi_worker_run) __real_clqi_worker_run, __wrap_clqi_worker_run;
 
-clq_status __wrap_clqi_tile_run(clqi_tile_worker *worker, clqi_tile *tile, clq_error *error)
+clq_status __wrap_clqi_worker_run(clqi_worker *worker, clqi_task *task, clq_error *error)
 {
-    is_past_midway = tile->tensor >= worker->job->model.table.count / 2;
-    return __real_clqi_tile_run(worker, tile, error);
+    is_past_midway = task->tile.tensor >= worker->work->source->model.table.count / 2;
+    return __real_clqi_worker_run(worker, task, error);
 }
 
 clq_status __wrap_clq_quantize(clq_context *context, const clq_tensor *input, const clq_quantize_options *options,
@@ -180,6 +180,9 @@ static void takes_smaller_tiles_when_the_device_is_short_of_memory(void **state)
     assert_ok(quantize("out", CLQ_CHECKPOINT_OPTIONS(.scheme = "nvfp4"), NULL));
     assert_same_folder("out", "expected");
     stage.device_bytes = 100; /* less than a row */
+    assert_ok(quantize("within-rows", NVFP4, NULL));
+    assert_same_folder("within-rows", "expected");
+    stage.device_bytes = 20; /* less than a group */
     assert_fails(quantize("no", NVFP4, NULL), CLQ_OUT_OF_MEMORY, "the device is out of memory");
 }
 
@@ -204,7 +207,8 @@ static void does_not_mix_another_input(void **state)
     (void)state;
     stop_midway();
     touch_input();
-    assert_fails(quantize("out", NVFP4, NULL), CLQ_OUTPUT_EXISTS, "the input has changed");
+    assert_fails(quantize("out", NVFP4, NULL), CLQ_OUTPUT_EXISTS,
+                 "the input has changed since. This run cannot continue it: use --force");
     assert_ok(quantize("out", OPTIONS(.scheme = "nvfp4", .force = true), NULL));
     assert_contains(stage.warnings.chars, "starting again");
     assert_int_equal(stage.quantized, TILES);

@@ -3,7 +3,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "jobs/pattern.h"
+#include "model/pattern.h"
 #include "support/models.h"
 
 #define QUANTIZE "quantize" ON_QUICK_DEVICE "model -o out --force "

@@ -1,0 +1,14 @@
+/* Rearranging a tile between the order of the operations and that of a checkpoint. */
+#ifndef CLQI_COMPRESSED_TENSORS_PACKING_H
+#define CLQI_COMPRESSED_TENSORS_PACKING_H
+
+#include <stdint.h>
+
+/* Elements are 2 or 4 bytes. */
+void clqi_transpose(const void *source, uint64_t rows, uint64_t columns, uint64_t element_bytes, void *target);
+
+/* Eight rows go in one word, the first in the lowest bits. */
+void clqi_pack_zero_points(const int32_t *zero_points, uint64_t rows, uint64_t groups, uint32_t *packed);
+void clqi_unpack_zero_points(const uint32_t *packed, uint64_t rows, uint64_t groups, int32_t *zero_points);
+
+#endif

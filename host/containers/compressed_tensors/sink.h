@@ -1,0 +1,26 @@
+/* A Hugging Face folder as a sink: in the compressed-tensors format, or plain if the plan has no formats. */
+#ifndef CLQI_COMPRESSED_TENSORS_SINK_H
+#define CLQI_COMPRESSED_TENSORS_SINK_H
+
+#include "base/notify.h"
+#include "model/sink.h"
+
+extern const clqi_container clqi_compressed_tensors;
+
+/* Refuses a model that the format cannot describe. */
+clq_status clqi_compressed_tensors_check_model(const clqi_model *model, clq_error *error);
+
+typedef struct clqi_checkpoint_sink_options {
+    const clqi_side_files *side_files;
+    const clq_checkpoint_options *asked; /* recorded in each shard; NULL for a plain model */
+    clq_dtype float_dtype;               /* stated in a plain model's config, unless it is the default */
+} clqi_checkpoint_sink_options;
+
+/* Its shards mirror the model's. Call clqi_sink_close() even if this fails. */
+clq_status clqi_checkpoint_sink_open(const clqi_plan *plan, const clqi_checkpoint_sink_options *options,
+                                     clqi_sink **sink, clq_error *error);
+
+/* Warns of what loaders will not take, and of activations other than the `wanted` ones. */
+void clqi_warn_of_loaders(const clqi_plan *plan, clq_activations wanted, const clqi_notifier *notifier);
+
+#endif
