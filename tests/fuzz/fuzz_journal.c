@@ -1,5 +1,5 @@
-/* What an interrupted job left: its identity, then its journal. Resuming from any must give the unbroken run's bytes,
- * since every tile is already written. */
+/* The input is what an interrupted job left: its identity, then its journal. Only the first of two matrices is staged,
+ * so a journal that is believed when it claims the second gives other bytes than an unbroken run. */
 #include <string.h>
 
 #include "base/size.h"
@@ -8,15 +8,24 @@
 
 #define WORK ".out.partial/"
 
-static const char *staged;
+enum {
+    RECORD_BYTES = 136, /* A record of the journal starts with its tensor's index. */
+    MATRIX_BYTES = 16 * 32 * 2,
+};
+
+static char *staged;
 static size_t staged_bytes;
 static size_t identity_bytes;
+static uint64_t resumed_bytes;
 
 static clq_status quantize(clq_context *context, const char *output)
 {
-    return clq_quantize_checkpoint(context, "model", output,
-                                   CLQ_CHECKPOINT_OPTIONS(.scheme = "mxfp8", .force = true, .tile_bytes = 256), NULL,
-                                   &test_error);
+    const clq_checkpoint_options *options = CLQ_CHECKPOINT_OPTIONS(.scheme = "mxfp8", .force = true, .tile_bytes = 256);
+    clq_checkpoint_report *report = NULL;
+    const clq_status status = clq_quantize_checkpoint(context, "model", output, options, &report, &test_error);
+    resumed_bytes = report ? clq_checkpoint_report_summary(report, 0)->resumed_bytes : 0;
+    clq_checkpoint_report_destroy(report);
+    return status;
 }
 
 static bool stop_at_the_end(void *user, const clq_progress *progress)
@@ -25,9 +34,40 @@ static bool stop_at_the_end(void *user, const clq_progress *progress)
     return progress->done < progress->total;
 }
 
+static void unstage(const char *name)
+{
+    const test_tensor tensor = read_tensor("unbroken/model.safetensors", name);
+    char *data = memmem(staged, staged_bytes, tensor.data, tensor.bytes);
+    require(data);
+    memset(data, 0, tensor.bytes);
+}
+
+static void seed_with_the_first_matrix(void)
+{
+    size_t journal_bytes = 0;
+    const char *identity = read_file(WORK "job", &identity_bytes);
+    const char *journal = read_file(WORK "journal-0", &journal_bytes);
+    char *seed = free_after_test(malloc(identity_bytes + journal_bytes));
+    memcpy(seed, identity, identity_bytes);
+    size_t bytes = identity_bytes;
+    for (const char *record = journal; record < journal + journal_bytes; record += RECORD_BYTES) {
+        if (record[0] == 0) {
+            memcpy(seed + bytes, record, RECORD_BYTES);
+            bytes += RECORD_BYTES;
+        }
+    }
+    fuzz_seed(seed, bytes);
+    require(resumed_bytes == MATRIX_BYTES);
+
+    /* This record now claims the second matrix, and only its checksum gives it away. */
+    seed[bytes - RECORD_BYTES] = 1;
+    fuzz_seed(seed, bytes);
+}
+
 void fuzz_prepare(void)
 {
     const test_tensor tensors[] = {{"h.0.a.weight", "BF16", 2, .shape = {16, 32}},
+                                   {"h.0.b.weight", "BF16", 2, .shape = {16, 32}},
                                    {"norm.weight", "F32", 1, .shape = {32}}};
     write_safetensors("model/model.safetensors", tensors, CLQI_COUNT(tensors));
     write_text("model/config.json", "{}");
@@ -38,14 +78,10 @@ void fuzz_prepare(void)
     assert_fails(quantize(stopping, "out"), CLQ_CANCELLED, "");
     clq_context_destroy(stopping);
 
-    size_t journal_bytes = 0;
-    const char *identity = read_file(WORK "job", &identity_bytes);
-    const char *journal = read_file(WORK "journal-0", &journal_bytes);
     staged = read_file(WORK "new/model.safetensors", &staged_bytes);
-    char *seed = free_after_test(malloc(identity_bytes + journal_bytes));
-    memcpy(seed, identity, identity_bytes);
-    memcpy(seed + identity_bytes, journal, journal_bytes);
-    fuzz_seed(seed, identity_bytes + journal_bytes);
+    unstage("h.0.b.weight");
+    unstage("h.0.b.weight_scale");
+    seed_with_the_first_matrix();
 }
 
 bool fuzz_one(const char *text, size_t bytes)
