@@ -5,6 +5,7 @@
 #include "containers/cast/source.h"
 #include "containers/compressed_tensors/source.h"
 #include "io/path.h"
+#include "io/raw_values.h"
 
 enum {
     TILE_BYTES = 4 << 20,
@@ -51,6 +52,12 @@ clq_status clqi_open_model_or_file(const char *path, const clqi_tensor_hints *hi
     const clq_status status = clqi_file_source_open(path, hints, &file, error);
     *source = (clqi_source *)file;
     return status == CLQ_OK ? clqi_file_source_select(file, NULL, true, error) : status;
+}
+
+void clqi_warn_of_wrong_dtype(const clqi_source *source, const clqi_notifier *notifier)
+{
+    if (source->model.is_headerless)
+        clqi_warn_of_raw_f64(&((const clqi_file_source *)source)->file, notifier);
 }
 
 clq_status clqi_read_next(const clqi_source *source, clqi_reader *reader, size_t tensor, clq_dtype dtype,

@@ -2,6 +2,7 @@
 #ifndef CLQI_JOBS_SOURCES_H
 #define CLQI_JOBS_SOURCES_H
 
+#include "base/notify.h"
 #include "io/tensor_file.h"
 #include "runner/cut.h"
 
@@ -17,5 +18,8 @@ bool clqi_has_quantized_layers(const clqi_tensor_table *table);
  * bytes. */
 clq_status clqi_read_next(const clqi_source *source, clqi_reader *reader, size_t tensor, clq_dtype dtype,
                           uint64_t first, clqi_scratch *scratch, clq_tensor *values, clq_error *error);
+
+/* Warns if the source is a headerless file whose values do not look like the dtype that was given. */
+void clqi_warn_of_wrong_dtype(const clqi_source *source, const clqi_notifier *notifier);
 
 #endif

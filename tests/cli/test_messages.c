@@ -57,6 +57,16 @@ static void a_json_file_given_as_the_model_points_to_its_folder(void **state)
     assert_shell(1, "folder instead: .\n", "cd model; $CLQUANT quantize *.index.json --scheme fp8 --dry-run");
 }
 
+static void a_broken_link_among_the_side_files_gets_a_warning(void **state)
+{
+    (void)state;
+    write_llama("model", 32);
+    assert_string_equal(assert_runs(QUANTIZE "model -o whole --scheme fp8").err, "");
+    assert_shell(0, NULL, "ln -sf ../blobs/gone model/tokenizer.json");
+    assert_exits(0, "links to nothing: tokenizer.json.", QUANTIZE "model -o out --scheme fp8");
+    assert_false(path_exists("out/tokenizer.json"));
+}
+
 static void a_driver_that_does_not_load_is_named(void **state)
 {
     (void)state;
@@ -115,6 +125,8 @@ static void raw_f64_is_noticed(void **state)
     assert_exits(0, "wide.bin: it is read as f32, but its values look like f64", "calibrate wide.bin" ON_QUICK_DEVICE);
     assert_exits(0, "look like f64", "calibrate widened.bin" ON_QUICK_DEVICE);
     assert_int_equal(occurrences(assert_runs("calibrate whole.bin wide.bin" ON_QUICK_DEVICE).err, "look like f64"), 1);
+    assert_exits(0, "look like f64", "cast wide.bin --dtype f32 -s mxfp4 -o cast.safetensors" ON_QUICK_DEVICE);
+    assert_exits(0, "look like f64", "compare wide.bin widened.bin --dtype f32" ON_QUICK_DEVICE);
     assert_exits(1, "that size fits f64", "cast wide.bin --dtype f32 --shape 8x32 -s mxfp4 -o out" ON_QUICK_DEVICE);
     assert_exits(1, "that size fits f32", "cast wide.bin --dtype f16 --shape 16x32 -s mxfp4 -o out" ON_QUICK_DEVICE);
 
@@ -147,6 +159,7 @@ int main(void)
         scratch_test(a_summary_names_no_norm_and_repeats_nothing),
         scratch_test(a_revision_may_have_slashes),
         scratch_test(a_json_file_given_as_the_model_points_to_its_folder),
+        scratch_test(a_broken_link_among_the_side_files_gets_a_warning),
         scratch_test(a_driver_that_does_not_load_is_named),
         scratch_test(a_full_kernel_cache_is_not_blamed_on_the_kernel),
         scratch_test(the_selftest_prints_each_verdict_at_once),

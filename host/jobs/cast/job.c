@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/float_mode.h"
+#include "jobs/sources.h"
 #include "ops/context.h"
 
 clq_status clqi_file_job_open(clqi_file_job *job, const char *path, const clqi_tensor_hints *hints, clq_error *error)
@@ -9,6 +10,7 @@ clq_status clqi_file_job_open(clqi_file_job *job, const char *path, const clqi_t
     job->start_time = clqi_now();
     job->runner.notifier = *clqi_context_notifier(job->runner.context);
     CLQI_TRY(clqi_file_source_open(path, hints, &job->source, error));
+    clqi_warn_of_wrong_dtype(&job->source->base, &job->runner.notifier);
     job->runner.work = (clqi_work){.source = &job->source->base, .sink_count = 1};
     return CLQ_OK;
 }

@@ -18,9 +18,7 @@ clq_status clqi_checkpoint_open(clqi_checkpoint_job *job, const char *model, clq
     CLQI_TRY(clqi_open_model(model, &job->source, error));
     runner->work.source = job->source;
     CLQI_TRY(clqi_side_files_list(&job->source->model.folder, &job->side_files, error));
-    if (job->side_files.left_behind.length)
-        clqi_warn(&runner->notifier, "these look like other weights, and are neither read nor copied: %s",
-                  job->side_files.left_behind.chars);
+    clqi_side_files_warn(&job->side_files, &runner->notifier);
     return CLQ_OK;
 }
 

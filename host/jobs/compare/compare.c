@@ -224,6 +224,7 @@ static clq_status open_sides(compare_job *job, const char *const *paths, clq_err
         CLQI_TRY(clqi_open_model_or_file(side->path, &hints, &side->source, error));
         side->table = &side->source->model.table;
         are_quantized_models &= side->source->list_activation_scales && clqi_model_is_quantized(&side->source->model);
+        clqi_warn_of_wrong_dtype(side->source, clqi_context_notifier(job->context));
         has_headerless |= side->source->model.is_headerless;
     }
     if ((options->dtype || options->rank) && !has_headerless)
