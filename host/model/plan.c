@@ -13,7 +13,7 @@ clq_status clqi_plan_start(clqi_plan *plan, const clqi_model *model, size_t form
     if (!plan->formats || !plan->choices)
         return CLQI_OUT_OF_MEMORY(error);
     for (size_t i = 0; i < model->table.count; i++)
-        plan->choices[i] = (clqi_choice){.dtype = model->table.tensors[i].dtype, .input_amax = -1};
+        plan->choices[i] = (clqi_choice){.dtype = model->table.tensors[i].dtype, .input_amax = -1, .cache_amax = -1};
     return CLQ_OK;
 }
 

@@ -26,6 +26,8 @@ typedef struct clqi_choice {
     clqi_stored_dtype dtype; /* if it is kept */
     bool is_included;        /* the caller asked for it, whatever its role */
     float input_amax;        /* for a static input scale; negative until it is known */
+    bool has_cache_scale;    /* its outputs are the keys or values of an FP8 cache */
+    float cache_amax;        /* of those; negative until it is known */
 } clqi_choice;
 
 typedef struct clqi_plan {

@@ -25,6 +25,9 @@ typedef struct clqi_container {
     /* Threads call it side by side. `quantized` is NULL for a kept tensor, whose values have its choice's dtype. */
     clq_status (*write)(clqi_tile_writer *writer, clqi_tile tile, const clq_tensor *values,
                         const clq_quantized *quantized, clq_error *error);
+    /* Decodes a whole quantized tensor that has been written. The reader has the tensor's file open. */
+    clq_status (*read_back)(const clqi_sink *sink, clqi_reader *reader, size_t tensor, const clq_tensor *values,
+                            clq_error *error);
     /* Writes what is neither a tile nor a header, after both. NULL if there is nothing. */
     clq_status (*finish)(clqi_tile_writer *writer, clq_error *error);
     /* Releases what the container's own struct points to. */

@@ -23,7 +23,10 @@ clq_status clqi_requests_match(const clqi_model *model, const clqi_container *co
 clq_status clqi_plan_select(clqi_plan *plan, const clqi_container *container, const clqi_request *requests,
                             const size_t *override_formats, const clqi_notifier *notifier, clq_error *error);
 
-/* Fails unless every tensor with static activations has its input_amax. The message names `origin`. */
+/* Gives the keys and values of every attention layer a scale for an FP8 cache. */
+clq_status clqi_plan_add_cache_scales(clqi_plan *plan, clq_error *error);
+
+/* Fails unless every static input scale and cache scale has its amax. The message names `origin`. */
 clq_status clqi_plan_check_activations(const clqi_plan *plan, const char *origin, clq_error *error);
 
 #endif

@@ -162,12 +162,32 @@ clq_status clqi_plan_select(clqi_plan *plan, const clqi_container *container, co
     return check_some_quantized(plan, error);
 }
 
+clq_status clqi_plan_add_cache_scales(clqi_plan *plan, clq_error *error)
+{
+    const clqi_model *model = plan->model;
+    bool has_any = false;
+    for (size_t i = 0; i < model->table.count; i++) {
+        const char *name = model->table.tensors[i].name;
+        plan->choices[i].has_cache_scale =
+            model->infos[i].role == CLQI_ROLE_LINEAR &&
+            (clqi_name_ends_with(name, ".k_proj.weight") || clqi_name_ends_with(name, ".v_proj.weight"));
+        has_any |= plan->choices[i].has_cache_scale;
+    }
+    if (!has_any)
+        return CLQI_FAIL(
+            error, CLQ_UNSUPPORTED,
+            "%s: scales for an FP8 KV cache need attention layers with a k_proj and a v_proj, and it has none",
+            model->path);
+    return CLQ_OK;
+}
+
 clq_status clqi_plan_check_activations(const clqi_plan *plan, const char *origin, clq_error *error)
 {
     name_list missing = {0};
     for (size_t i = 0; i < plan->model->table.count; i++) {
         const clqi_choice *choice = &plan->choices[i];
-        if (choice->format && choice->format->activations == CLQ_ACTIVATIONS_STATIC && choice->input_amax < 0)
+        if ((choice->format && choice->format->activations == CLQ_ACTIVATIONS_STATIC && choice->input_amax < 0) ||
+            (choice->has_cache_scale && choice->cache_amax < 0))
             note_name(&missing, plan, i);
     }
     if (missing.count)

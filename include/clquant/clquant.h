@@ -10,6 +10,8 @@
 #include "clquant/context.h"
 #include "clquant/convolution.h"
 #include "clquant/gguf_types.h"
+#include "clquant/job.h"
+#include "clquant/model.h"
 #include "clquant/quantize.h"
 #include "clquant/rounding.h"
 #include "clquant/status.h"

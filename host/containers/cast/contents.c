@@ -137,6 +137,8 @@ static clq_status parse_entry(json_t *entry, clq_tensor *original, clq_quantized
     format.axis = (int32_t)axis;
     format.asymmetric = asymmetric;
     format.biased_codes = biased_codes;
+    const clq_scheme_info *scheme = NULL;
+    CLQI_TRY(clq_scheme_find(format.scheme, &scheme, error));
     CLQI_TRY(parse_names(&names, original, &format, error));
     return clq_quantized_describe(original, &format, quantized, error);
 }

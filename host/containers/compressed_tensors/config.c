@@ -295,6 +295,18 @@ static clq_status restate_dtype(json_t *config, clq_dtype dtype, clq_error *erro
     return CLQ_OK;
 }
 
+static clq_status add_cache_scheme(const clqi_plan *plan, json_t *quantization, clq_error *error)
+{
+    bool has_cache = false;
+    for (size_t i = 0; i < plan->model->table.count; i++)
+        has_cache |= plan->choices[i].has_cache_scale;
+    if (has_cache && json_object_set_new(quantization, "kv_cache_scheme",
+                                         json_pack("{s:i, s:s, s:b, s:s, s:b}", "num_bits", 8, "type", "float",
+                                                   "symmetric", true, "strategy", "tensor", "dynamic", false)))
+        return CLQI_OUT_OF_MEMORY(error);
+    return CLQ_OK;
+}
+
 clq_status clqi_make_config(clqi_checkpoint_sink *sink, clq_dtype float_dtype, clq_error *error)
 {
     const clqi_plan *plan = sink->base.plan;
@@ -313,5 +325,8 @@ clq_status clqi_make_config(clqi_checkpoint_sink *sink, clq_dtype float_dtype, c
         for (void *at = json_object_iter(config); at; at = json_object_iter_next(config, at))
             CLQI_TRY(restate_dtype(json_object_iter_value(at), float_dtype, error));
     }
-    return plan->format_count ? add_quantization(plan, config, error) : CLQ_OK;
+    if (!plan->format_count)
+        return CLQ_OK;
+    CLQI_TRY(add_quantization(plan, config, error));
+    return add_cache_scheme(plan, json_object_get(config, "quantization_config"), error);
 }

@@ -1,6 +1,7 @@
 /* Giving every tensor its place, and every shard its header. */
 #include "containers/compressed_tensors/layout.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,8 +44,9 @@ static json_t *json_list(const char *const *texts)
 }
 
 /* These are the options that decide the bytes, with nothing that tells one run of them from another. */
-static clq_status describe_settings(clqi_sink *sink, const clq_checkpoint_options *asked, clq_error *error)
+static clq_status describe_settings(clqi_sink *sink, const clqi_checkpoint_sink_options *options, clq_error *error)
 {
+    const clq_checkpoint_options *asked = options->asked;
     const clqi_plan *plan = sink->plan;
     json_t *schemes = json_object();
     bool failed = false;
@@ -57,9 +59,9 @@ static clq_status describe_settings(clqi_sink *sink, const clq_checkpoint_option
                       "activations", clqi_activations_name(format->activations));
         failed |= json_object_set_new(schemes, format->scheme->name, entry) != 0;
     }
-    json_t *settings = json_pack("{s:s, s:o, s:o, s:o, s:o}", "scheme", plan->name, "schemes", schemes, "layer_schemes",
-                                 json_list(asked->layer_schemes), "ignore", json_list(asked->ignore), "include",
-                                 json_list(asked->include));
+    json_t *settings = json_pack("{s:s, s:o, s:o, s:o, s:o, s:O*}", "scheme", plan->name, "schemes", schemes,
+                                 "layer_schemes", json_list(asked->layer_schemes), "ignore", json_list(asked->ignore),
+                                 "include", json_list(asked->include), "calibration", options->calibration);
     const clq_status status =
         failed || !settings ? CLQI_OUT_OF_MEMORY(error) : clqi_json_format(settings, 0, &sink->settings, NULL, error);
     json_decref(settings);
@@ -105,6 +107,15 @@ static clq_status place_tensor(clqi_checkpoint_sink *sink, size_t index, clq_err
     return CLQ_OK;
 }
 
+/* LAYER.k_proj.weight gets LAYER.k_scale. */
+static clq_status place_cache_scale(clqi_checkpoint_sink *sink, size_t index, clq_error *error)
+{
+    const char *weight = sink->base.plan->model->table.tensors[index].name;
+    char name[CLQI_MAX_NAME_BYTES + 1];
+    (void)snprintf(name, sizeof name, "%.*sscale", (int)(strlen(weight) - strlen("proj.weight")), weight);
+    return add_part(sink, index, CLQI_WEIGHT_CACHE_SCALE, name, CLQI_STORED_F32, 1, (const uint64_t[]){1}, error);
+}
+
 static clq_status plan_shard(clqi_checkpoint_sink *sink, size_t index, clq_error *error)
 {
     const clqi_shard *source = &sink->base.plan->model->folder.shards[index];
@@ -139,12 +150,14 @@ clq_status clqi_checkpoint_sink_open(const clqi_plan *plan, const clqi_checkpoin
     if (!sink->tables || !sink->entries)
         return CLQI_OUT_OF_MEMORY(error);
     if (options->asked)
-        CLQI_TRY(describe_settings(&sink->base, options->asked, error));
+        CLQI_TRY(describe_settings(&sink->base, options, error));
     else if (model->family->experts == CLQI_EXPERTS_IN_OUT)
         CLQI_TRY(clqi_stack_experts(sink, error));
     for (size_t i = 0; i < model->table.count; i++) {
         if (!sink->entries[i].parts[CLQI_WEIGHT_VALUES])
             CLQI_TRY(place_tensor(sink, i, error));
+        if (plan->choices[i].has_cache_scale)
+            CLQI_TRY(place_cache_scale(sink, i, error));
     }
     for (size_t i = 0; i < model->folder.shard_count; i++)
         CLQI_TRY(plan_shard(sink, i, error));

@@ -1,13 +1,16 @@
 /* Writing tiles to their places, and then the files around the shards. */
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/size.h"
+#include "containers/compressed_tensors/decode.h"
 #include "containers/compressed_tensors/layout.h"
 #include "containers/compressed_tensors/loaders.h"
 #include "containers/compressed_tensors/packing.h"
 #include "io/json.h"
+#include "reference/schemes.h"
 
 static const clqi_checkpoint_sink *sink_of(const clqi_tile_writer *writer)
 {
@@ -96,6 +99,27 @@ static clq_status write_tile(clqi_tile_writer *writer, clqi_tile tile, const clq
     return CLQ_OK;
 }
 
+static clq_status read_back(const clqi_sink *base, clqi_reader *reader, size_t tensor, const clq_tensor *values,
+                            clq_error *error)
+{
+    const clqi_checkpoint_sink *sink = (const clqi_checkpoint_sink *)base;
+    const clqi_location location = {
+        .values.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_VALUES),
+        .scales.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_SCALES),
+        .zero_points.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_ZERO_POINTS),
+        .global_scale.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_GLOBAL_SCALE),
+        .format = base->plan->choices[tensor].format->options,
+    };
+    return clqi_read_location(reader, &location, 0, values, error);
+}
+
+static clq_status write_cache_scale(clqi_tile_writer *writer, size_t tensor, clq_error *error)
+{
+    const float amax = writer->sink->plan->choices[tensor].cache_amax;
+    const float scale = amax == 0 ? 1 : fmaxf(amax / clqi_e4m3.max, FLT_MIN);
+    return write_part(writer, tensor, CLQI_WEIGHT_CACHE_SCALE, 0, &scale, sizeof scale, error);
+}
+
 /* A fused set has one input, so it shares the scale. */
 static clq_status write_input_scale(clqi_tile_writer *writer, size_t tensor, clq_error *error)
 {
@@ -155,6 +179,7 @@ static clq_status finish(clqi_tile_writer *writer, clq_error *error)
     for (size_t i = 0; i < plan->model->table.count; i++) {
         if (sink->entries[i].parts[CLQI_WEIGHT_INPUT_SCALE])
             CLQI_TRY(write_input_scale(writer, i, error));
+        CLQI_TRY(write_cache_scale(writer, i, error));
     }
     if (folder->index || folder->shard_count > 1)
         CLQI_TRY(write_index(sink, folder->index_name ? folder->index_name : "model.safetensors.index.json", error));
@@ -176,6 +201,7 @@ const clqi_container clqi_compressed_tensors = {
     .why_kept = clqi_why_loaders_need_floats,
     .misfit = clqi_why_loaders_misread,
     .write = write_tile,
+    .read_back = read_back,
     .finish = finish,
     .release = release,
 };

@@ -13,6 +13,7 @@ clq_status clqi_compressed_tensors_check_model(const clqi_model *model, clq_erro
 typedef struct clqi_checkpoint_sink_options {
     const clqi_side_files *side_files;
     const clq_checkpoint_options *asked; /* recorded in each shard; NULL for a plain model */
+    json_t *calibration;                 /* recorded with them, unless it is NULL */
     clq_dtype float_dtype;               /* stated in a plain model's config, unless it is the default */
 } clqi_checkpoint_sink_options;
 

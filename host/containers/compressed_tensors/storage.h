@@ -43,6 +43,7 @@ typedef enum clqi_weight_part {
     CLQI_WEIGHT_GLOBAL_SCALE,
     CLQI_WEIGHT_SHAPE,
     CLQI_WEIGHT_INPUT_SCALE,
+    CLQI_WEIGHT_CACHE_SCALE, /* belongs to the attention layer, and a kept tensor can have it too */
     CLQI_WEIGHT_PARTS,
 } clqi_weight_part;
 

@@ -33,7 +33,7 @@ clq_status clqi_checkpoint_begin(clqi_checkpoint_job *job, clq_status planned, c
         planned = inputs ? clqi_runner_start(runner, error) : CLQI_OUT_OF_MEMORY(error);
     }
     clq_status status = clqi_team_agree(runner->team, planned, error);
-    if (status == CLQ_OK && inputs && !job->options.dry_run) {
+    if (status == CLQ_OK && inputs && (!job->options.dry_run || (job->is_stepwise && job->path))) {
         const clqi_model_folder *folder = &job->source->model.folder;
         inputs[0] = folder->path;
         inputs[1] = job->options.activation_table;
@@ -46,7 +46,8 @@ clq_status clqi_checkpoint_begin(clqi_checkpoint_job *job, clq_status planned, c
             .input_count = folder->shard_count + 2,
             .replaces_folder_with = ".safetensors",
         };
-        status = clqi_runner_stage(runner, job->path, true, &options, error);
+        status = job->options.dry_run ? clqi_output_check(job->path, true, &options, error)
+                                      : clqi_runner_stage(runner, job->path, true, &options, error);
     }
     free((void *)inputs);
     return status;
@@ -79,5 +80,6 @@ void clqi_checkpoint_close(clqi_checkpoint_job *job, clq_status status, clq_erro
     for (size_t i = 0; i < CLQI_MAX_OUTPUTS; i++)
         clqi_plan_free(&job->plans[i]);
     json_decref(job->side_files.names);
+    json_decref(job->calibration);
     clqi_source_close(job->source);
 }

@@ -8,6 +8,9 @@
 typedef struct clqi_checkpoint_job {
     clq_checkpoint_options options;
     const char *path; /* of the output */
+    bool is_stepwise; /* a clq_job, whose caller gives the amax of activations */
+    bool has_fp8_cache;
+    json_t *calibration; /* what the output records of it, or NULL */
     double start_time;
     clqi_source *source;
     clqi_side_files side_files;

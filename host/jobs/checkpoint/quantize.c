@@ -75,7 +75,7 @@ static clq_status check_options_apply(const clq_checkpoint_options *options, con
         if (clqi_format_has_global_scale(&format) && format.activations == CLQ_ACTIVATIONS_DYNAMIC)
             return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
                              "nvfp4 activations need a global scale for each layer: give a calibration table, as "
-                             "--activations TABLE.json");
+                             "--activations TABLE.json, or use --activations static with --calibration");
     }
     const char *rule = clq_scale_rule_name(options->scale_rule);
     if (!has_rule)
@@ -88,13 +88,14 @@ static clq_status check_options_apply(const clq_checkpoint_options *options, con
     return CLQ_OK;
 }
 
-static clq_status check_activations(clq_checkpoint_options *options, clq_error *error)
+static clq_status check_activations(clq_checkpoint_options *options, bool is_stepwise, clq_error *error)
 {
     if ((unsigned)options->activations > CLQ_ACTIVATIONS_STATIC)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "unknown activations %d", (int)options->activations);
     if (options->activation_table && options->activations != CLQ_ACTIVATIONS_NONE)
         options->activations = CLQ_ACTIVATIONS_STATIC;
-    if ((options->activations == CLQ_ACTIVATIONS_STATIC) != (options->activation_table != NULL))
+    if (options->activation_table ? options->activations != CLQ_ACTIVATIONS_STATIC
+                                  : options->activations == CLQ_ACTIVATIONS_STATIC && !is_stepwise)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "static activations and a calibration table go together");
     return CLQ_OK;
 }
@@ -149,7 +150,10 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
         CLQI_TRY(clqi_plan_select(plan, container, requests, named->formats + named->output_count, notifier, error));
         if (plan->table)
             CLQI_TRY(clqi_plan_check_activations(plan, plan->table, error));
-        const clqi_checkpoint_sink_options options = {.side_files = &job->side_files, .asked = &job->options};
+        if (job->has_fp8_cache)
+            CLQI_TRY(clqi_plan_add_cache_scales(plan, error));
+        const clqi_checkpoint_sink_options options = {
+            .side_files = &job->side_files, .asked = &job->options, .calibration = job->calibration};
         CLQI_TRY(clqi_checkpoint_sink_open(plan, &options, &work->sinks[work->sink_count++], error));
         clqi_warn_of_loaders(plan, job->options.activations, notifier);
     }
@@ -160,7 +164,7 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
 
 static clq_status plan_named(clqi_checkpoint_job *job, const char *path, named_schemes *named, clq_error *error)
 {
-    CLQI_TRY(check_activations(&job->options, error));
+    CLQI_TRY(check_activations(&job->options, job->is_stepwise, error));
     CLQI_TRY(parse_schemes(&job->options, named, error));
     CLQI_TRY(check_options_apply(&job->options, named, error));
     CLQI_TRY(clqi_checkpoint_open(job, path, error));
