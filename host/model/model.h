@@ -36,6 +36,8 @@ typedef struct clqi_model {
     clq_dtype dtype;          /* the config's float type, or else the commonest */
     const char *type;         /* the config's model_type, or "" */
     const clqi_family *family;
+    const char *dropped_scale; /* the first of a quantized model's scales that no weight holds, and no output gets */
+    size_t dropped_scale_count;
     bool is_nameless;   /* its one tensor has no name of its own, as in a .npy file */
     bool is_headerless; /* nor a shape or a dtype */
 } clqi_model;

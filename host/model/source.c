@@ -30,4 +30,6 @@ void clqi_reader_close(clqi_reader *reader)
     free(reader->scales.data);
     free(reader->zero_points.data);
     free(reader->staging.data);
+    free(reader->chunk.data);
+    free(reader->places.data);
 }

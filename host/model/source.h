@@ -11,7 +11,7 @@ typedef struct clqi_reader {
     clq_context *context;    /* decodes */
     const clqi_shard *shard; /* that `file` is */
     clqi_file file;
-    clqi_scratch codes, scales, zero_points, staging;
+    clqi_scratch codes, scales, zero_points, staging, chunk, places;
 } clqi_reader;
 
 typedef struct clqi_source clqi_source;

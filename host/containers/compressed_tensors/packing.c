@@ -31,11 +31,3 @@ void clqi_pack_zero_points(const int32_t *zero_points, uint64_t rows, uint64_t g
             packed[row / 8 * groups + group] |= (uint32_t)zero_points[row * groups + group] << (row % 8 * 4);
     }
 }
-
-void clqi_unpack_zero_points(const uint32_t *packed, uint64_t rows, uint64_t groups, int32_t *zero_points)
-{
-    for (uint64_t row = 0; row < rows; row++) {
-        for (uint64_t group = 0; group < groups; group++)
-            zero_points[row * groups + group] = (int32_t)(packed[row / 8 * groups + group] >> (row % 8 * 4) & 15);
-    }
-}

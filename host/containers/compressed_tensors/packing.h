@@ -9,6 +9,5 @@ void clqi_transpose(const void *source, uint64_t rows, uint64_t columns, uint64_
 
 /* Eight rows go in one word, the first in the lowest bits. */
 void clqi_pack_zero_points(const int32_t *zero_points, uint64_t rows, uint64_t groups, uint32_t *packed);
-void clqi_unpack_zero_points(const uint32_t *packed, uint64_t rows, uint64_t groups, int32_t *zero_points);
 
 #endif

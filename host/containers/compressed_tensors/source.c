@@ -7,7 +7,7 @@
 
 #include "base/size.h"
 #include "base/tensor.h"
-#include "containers/compressed_tensors/encoded.h"
+#include "containers/compressed_tensors/decode.h"
 #include "io/limits.h"
 #include "model/names.h"
 
@@ -15,6 +15,7 @@ typedef struct checkpoint_source {
     clqi_source base;
     clqi_location *locations; /* one for each of the model's tensors */
     size_t capacity;
+    clqi_stated_encoding stated;
     clqi_stored_part *activation_scales; /* of a quantized model's inputs and caches; not among those tensors */
     size_t activation_scale_count;
 } checkpoint_source;
@@ -32,15 +33,15 @@ static clq_status add_tensor(checkpoint_source *source, const char *name, clqi_s
         source->capacity = capacity;
     }
     source->locations[model->table.count] = *location;
-    const clq_dtype exact = location->format.scheme ? CLQ_F32 : clqi_stored_dtype_native(dtype);
-    const uint64_t row_step =
-        location->format.scheme ? clqi_format_row_step(&location->format) : location->column_stride != 0;
+    const clqi_encoding *encoding = &location->encoding;
+    const clq_dtype exact = encoding->layout ? CLQ_F32 : clqi_stored_dtype_native(dtype);
+    const uint64_t row_step = encoding->layout ? clqi_encoding_row_step(encoding) : location->column_stride != 0;
     const clqi_tensor_info info = {
         .path = location->values.shard->path,
         .stored_name = location->values.stored->name,
         .shard = (size_t)(location->values.shard - model->folder.shards),
         .stored_bytes = location->stored_bytes,
-        .format = location->format,
+        .format = encoding->format,
         .dtype = clqi_dtype_is_float(exact) ? exact : CLQ_DTYPE_DEFAULT,
         .is_verbatim = row_step == 0,
         .row_step = row_step,
@@ -51,13 +52,21 @@ static clq_status add_tensor(checkpoint_source *source, const char *name, clqi_s
 static clq_status add_quantized(checkpoint_source *source, const clqi_stored_names *names, clqi_location location,
                                 clq_error *error)
 {
-    uint64_t shape[2];
-    CLQI_TRY(clqi_encoded_describe(names, &location, shape, error));
-    char name[CLQI_MAX_NAME_BYTES + 1];
-    const char *stored = location.values.stored->name;
-    const size_t length = strlen(stored) - (clqi_name_ends_with(stored, "_packed") ? strlen("_packed") : 0);
-    (void)snprintf(name, sizeof name, "%.*s", (int)length, stored);
-    return add_tensor(source, name, clqi_stored_dtype_of(source->base.model.dtype), 2, shape, &location, error);
+    const clqi_model *model = &source->base.model;
+    const clqi_encoding *encoding = &location.encoding;
+    CLQI_TRY(clqi_encoding_describe(names, &source->stated, location.values, &location.encoding, error));
+    location.stored_bytes += encoding->scales.stored->bytes;
+    char name[CLQI_MAX_NAME_BYTES + 64];
+    clqi_encoding_name(encoding, name, sizeof name);
+    /* GPTQ stores an embedding or a Conv1D as it would the transposed linear layer, which nothing else shows. */
+    if (clqi_name_ends_with(location.values.stored->name, "qweight") &&
+        (model->family->is_transposed || strstr(name, "embed_tokens")))
+        return CLQI_FAIL(error, CLQ_UNSUPPORTED, "clquant cannot decode an embedding or a Conv1D from GPTQ or AWQ");
+    const clqi_stored_dtype dtype = clqi_stored_dtype_of(model->dtype);
+    if (!encoding->experts)
+        return add_tensor(source, name, dtype, 2, encoding->shape, &location, error);
+    const uint64_t stack[] = {encoding->experts, encoding->shape[1], encoding->shape[0] / encoding->experts};
+    return add_tensor(source, name, dtype, 3, stack, &location, error);
 }
 
 /* How many matrices each expert has in this tensor: 0 if it is not one that can be split. */
@@ -106,6 +115,8 @@ static clq_status set_aside(checkpoint_source *source, const clqi_stored_names *
     if (!source->activation_scales)
         return CLQI_OUT_OF_MEMORY(error);
     source->activation_scales[source->activation_scale_count++] = scale;
+    source->base.model.dropped_scale_count++;
+    source->base.model.dropped_scale = source->activation_scales[0].stored->name;
     return CLQ_OK;
 }
 
@@ -115,7 +126,7 @@ static clq_status add_stored(checkpoint_source *source, const clqi_stored_names 
     const clqi_stored_tensor *stored = part.stored;
     const clqi_location location = location_of(part);
     clqi_stored_kind kind = CLQI_KIND_PLAIN;
-    CLQI_TRY(clqi_encoded_kind(names, stored, &kind, error));
+    CLQI_TRY(clqi_stored_kind_of(names, &source->stated, stored, &kind, error));
     if (kind == CLQI_KIND_ACTIVATION_SCALE)
         return set_aside(source, names, part, error);
     if (kind != CLQI_KIND_PLAIN)
@@ -149,21 +160,6 @@ static clq_status add_shard(checkpoint_source *source, const clqi_stored_names *
     }
     free(parts);
     return status;
-}
-
-static clq_status name_shard(clqi_stored_names *names, size_t index, json_t *number, clq_error *error)
-{
-    const clqi_shard *shard = &names->folder->shards[index];
-    for (size_t i = 0; i < shard->table.count; i++) {
-        const char *name = shard->table.tensors[i].name;
-        const json_t *other = json_object_get(names->shards, name);
-        if (other)
-            return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: the tensor '%s' is also in %s", shard->path, name,
-                             names->folder->shards[json_integer_value(other)].name);
-        if (json_object_set_nocheck(names->shards, name, number))
-            return CLQI_OUT_OF_MEMORY(error);
-    }
-    return CLQ_OK;
 }
 
 const char *clqi_torch_dtype_name(clq_dtype dtype)
@@ -234,7 +230,6 @@ clq_status clqi_checkpoint_source_open(const char *path, clqi_source **opened, c
     clqi_model *model = &source->base.model;
     CLQI_TRY(clqi_model_folder_open(path, &model->folder, error));
     model->path = model->folder.path ? model->folder.path : model->folder.shards[0].path;
-    CLQI_TRY(clqi_encoded_check_config(&model->folder, error));
     const json_t *type = json_object_get(model->folder.config, "model_type");
     model->type = json_is_string(type) ? json_string_value(type) : "";
     model->family = clqi_family_find(model->type);
@@ -242,15 +237,12 @@ clq_status clqi_checkpoint_source_open(const char *path, clqi_source **opened, c
     if (!model->dtype)
         model->dtype = commonest_dtype(&model->folder);
 
-    clqi_stored_names names = {.folder = &model->folder, .shards = json_object()};
-    clq_status status = names.shards ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
-    for (size_t i = 0; i < model->folder.shard_count && status == CLQ_OK; i++) {
-        json_t *number = json_integer((json_int_t)i);
-        status = number ? name_shard(&names, i, number, error) : CLQI_OUT_OF_MEMORY(error);
-        json_decref(number);
-    }
+    clqi_stored_names names;
+    clq_status status = clqi_stored_names_make(&model->folder, &names, error);
+    if (status == CLQ_OK)
+        status = clqi_stated_encoding_read(&names, &source->stated, error);
     for (size_t i = 0; i < model->folder.shard_count && status == CLQ_OK; i++)
         status = add_shard(source, &names, &model->folder.shards[i], error);
-    json_decref(names.shards);
+    clqi_stored_names_free(&names);
     return status;
 }

@@ -17,6 +17,9 @@ clq_status clqi_checkpoint_open(clqi_checkpoint_job *job, const char *model, clq
         runner->notifier.on_warning = NULL;
     CLQI_TRY(clqi_open_model(model, &job->source, error));
     runner->work.source = job->source;
+    if (job->source->model.dropped_scale)
+        clqi_warn(&runner->notifier, "the model's %zu scales of activations and caches, such as '%s', are dropped",
+                  job->source->model.dropped_scale_count, job->source->model.dropped_scale);
     CLQI_TRY(clqi_side_files_list(&job->source->model.folder, &job->side_files, error));
     clqi_side_files_warn(&job->side_files, &runner->notifier);
     return CLQ_OK;

@@ -204,9 +204,9 @@ static void refuses_quantized_input_that_it_cannot_decode(void **state)
     WRITE_MODEL("model", LLAMA_CONFIG, codes, {LAYER ".weight_scale_inv", "F32", 2, .shape = {4, 4}});
     assert_refused("F8_E4M3 [256, 256] with F32 scales [4, 4]");
     WRITE_MODEL("model", LLAMA_CONFIG, {LAYER ".qweight", "I32", 2, .shape = {4, 32}}, MATRIX("layers.1.fc", 4, 32));
-    assert_refused("cannot decode");
-    WRITE_MODEL("model", "{\"quantization_config\": {\"quant_method\": \"awq\"}}", MATRIX(LAYER, 4, 32));
-    assert_refused("already quantized with awq");
+    assert_refused("has no scales");
+    WRITE_MODEL("model", "{\"quantization_config\": {\"quant_method\": \"hqq\"}}", MATRIX(LAYER, 4, 32));
+    assert_refused("already quantized with hqq");
 }
 
 static void never_replaces_what_it_should_not(void **state)
