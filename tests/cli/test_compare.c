@@ -37,6 +37,7 @@ static void errors_and_the_first_position_are_reported(void **state)
 
     write_file("b.bin", second, sizeof second);
     assert_contains(assert_runs(COMPARE "b.bin a.safetensors --dtype f32").out, "[1, 999]");
+    assert_exits(0, "--dtype and --shape have no effect", COMPARE "a.safetensors b.safetensors --shape 3x1000");
 }
 
 static void every_kind_of_difference_is_told_apart(void **state)

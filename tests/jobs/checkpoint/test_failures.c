@@ -197,6 +197,30 @@ static void does_not_mix_other_options(void **state)
     assert_resumes(TILES * 6 / 10);
 }
 
+static void write_table(double high)
+{
+    static const char *const modules[] = {"self_attn.q", "self_attn.k", "self_attn.v", "self_attn.o",
+                                          "mlp.gate",    "mlp.up",      "mlp.down"};
+    clqi_text rows = {0};
+    for (size_t i = 0; i < 2 * CLQI_COUNT(modules); i++)
+        clqi_text_append(&rows, "%s\"layers.%zu.%s_proj\":{\"low\":0,\"high\":%g}",
+                         i ? "," : "{\"version\":1,\"tensors\":{", i % 2, modules[i / 2], high);
+    clqi_text_append(&rows, "}}");
+    write_text("table.json", rows.chars);
+}
+
+static void does_not_mix_another_table(void **state)
+{
+    (void)state;
+    const clq_checkpoint_options *options = OPTIONS(.scheme = "fp8", .activation_table = "table.json");
+    write_table(1);
+    stage.device_fails_midway = true;
+    assert_fails(quantize("out", options, NULL), CLQ_DEVICE_ERROR, "run the same command to continue");
+    write_table(2);
+    assert_fails(quantize("out", options, NULL), CLQ_OUTPUT_EXISTS,
+                 "its calibration table or clquant's version was different. This run cannot continue it: use --force");
+}
+
 static void touch_input(void)
 {
     assert_int_equal(run_shell("touch -d yesterday " SHARD).status, 0);
@@ -266,6 +290,7 @@ int main(void)
         staged_test(continues_after_a_full_disk),
         staged_test(takes_smaller_tiles_when_the_device_is_short_of_memory),
         staged_test(does_not_mix_other_options),
+        staged_test(does_not_mix_another_table),
         staged_test(does_not_mix_another_input),
         staged_test(notices_an_input_that_changes_meanwhile),
         staged_test(distrusts_damaged_work),
