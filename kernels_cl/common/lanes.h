@@ -1,4 +1,4 @@
-/* The number formats are written once, for "lanes": one value on a GPU, or 16 in a CPU's vector (#define LANES 16).
+/* The number formats are written once, for "lanes": one value on a GPU, or 8 or 16 in a CPU's vector (LANES).
  * Such code has no branches on data, and uses a comparison only before `?`, since a vector's true is -1. */
 #include "common/exact_float.h"
 
@@ -12,6 +12,14 @@ typedef uint16 lane_uint;
 #define as_lane_int as_int16
 #define as_lane_uint as_uint16
 /* Clang's builtin, because PoCL's own conversions work on half a vector at a time. */
+#define CONVERT(x, type) __builtin_convertvector((x), type)
+#elif LANES == 8
+typedef float8 lane_float;
+typedef int8 lane_int;
+typedef uint8 lane_uint;
+#define as_lane_float as_float8
+#define as_lane_int as_int8
+#define as_lane_uint as_uint8
 #define CONVERT(x, type) __builtin_convertvector((x), type)
 #else
 typedef float lane_float;
@@ -53,6 +61,12 @@ INLINE lane_float fused_multiply_add(lane_float a, lane_float b, lane_float c)
     return __builtin_ia32_vfmaddps512_mask(a, b, c, 0xFFFF, 4);
 #else
     return (float16)(__builtin_ia32_vfmaddps256(a.lo, b.lo, c.lo), __builtin_ia32_vfmaddps256(a.hi, b.hi, c.hi));
+#endif
+#elif LANES == 8 && defined(__FMA__)
+#if __has_builtin(__builtin_elementwise_fma)
+    return __builtin_elementwise_fma(a, b, c);
+#else
+    return __builtin_ia32_vfmaddps256(a, b, c);
 #endif
 #else
     return fma(a, b, c);

@@ -29,9 +29,9 @@ typedef struct gguf_arguments {
     gguf_integers codes, scales;
 
     unsigned int largest_value_bits, has_importances;
-    float flat_emphasis, linear_emphasis, square_emphasis;
     float first_reach, reach_stride;
     unsigned int trials, refinements, scale_tries, minimum_tries;
+    unsigned int unused;
 } gguf_arguments;
 
 #endif

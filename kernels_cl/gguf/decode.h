@@ -24,8 +24,8 @@ INLINE int load_scale(__global const uchar *block, gguf_integers scales, uint in
     if (!HAS_MINIMUM || scales.low.bits != 6)
         return load_integer(block, scales, index);
     const split_position position = six_bit_position(scales.low, index);
-    return load_bits(block, position.low, position.low_bits) |
-           load_bits(block, position.high, 6 - position.low_bits) << position.low_bits;
+    return load_bits(block, position.low, position.low_bits) | load_bits(block, position.high, 6 - position.low_bits)
+                                                                   << position.low_bits;
 }
 
 INLINE lane_float load_f16(__global const uchar *bytes)

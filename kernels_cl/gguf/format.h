@@ -51,19 +51,26 @@ INLINE lane_float select_level(lane_int code)
     return CONVERT(as_lane_int((code < 8 ? lower : upper) << as_lane_uint(24 - 8 * (code & 3))) >> 24, lane_float);
 }
 
+#if LANES > 1 && defined(__AVX2__)
+/* Each lane's top byte is looked up, and the shift drops the other three. */
+INLINE float8 shuffle_level(int8 code)
+{
+    const char32 table = REINTERPRET((uint8)(LEVEL_WORDS, LEVEL_WORDS), char32);
+    return CONVERT(REINTERPRET(__builtin_ia32_pshufb256(table, REINTERPRET(code << 24, char32)), int8) >> 24, float8);
+}
+#endif
+
 INLINE lane_float level_of(lane_int code)
 {
 #if LEVELS == LEVELS_INTEGERS
     return CONVERT(code, lane_float);
 #elif LANES == 16 && defined(__AVX512F__)
-    return __builtin_ia32_permvarsf512(select_level((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)), code);
+    return __builtin_ia32_permvarsf512(select_level((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)),
+                                       code);
 #elif LANES == 16 && defined(__AVX2__)
-    /* Each lane's top byte is looked up, and the shift drops the other three. */
-    const char32 table = REINTERPRET((uint8)(LEVEL_WORDS, LEVEL_WORDS), char32);
-    const int16 index = code << 24;
-    const int16 found = (int16)(REINTERPRET(__builtin_ia32_pshufb256(table, REINTERPRET(index.lo, char32)), int8),
-                                REINTERPRET(__builtin_ia32_pshufb256(table, REINTERPRET(index.hi, char32)), int8));
-    return CONVERT(found >> 24, float16);
+    return (float16)(shuffle_level(code.lo), shuffle_level(code.hi));
+#elif LANES == 8 && defined(__AVX2__)
+    return shuffle_level(code);
 #else
     return select_level(code);
 #endif

@@ -4,12 +4,12 @@
 #include "gguf/packing.h"
 #include "gguf/run_fit.h"
 
-#define GGUF_QUANTIZE_PARAMETERS                                                                             \
-    __global const stored_float *restrict input, __global uchar *restrict blocks,                            \
+#define GGUF_QUANTIZE_PARAMETERS                                                  \
+    __global const stored_float *restrict input, __global uchar *restrict blocks, \
         __global const float *restrict importances, __global uint *restrict out_of_range, const gguf_arguments problem
 
 #define SCALED_EXPONENT 20
-#define UNIT_TRIES 16
+#define UNIT_TRIES 10
 
 /* The power of two that a block's values are multiplied by. */
 typedef struct scaling {
@@ -37,19 +37,15 @@ INLINE lane_float scaled_value(lane_float value, scaling block)
     return magnitude_of(scaled) < 1.0f ? (lane_float)0.0f : scaled;
 }
 
-/* The weights start as the importances, if there are any. */
-INLINE void weigh_run(run data, const gguf_arguments *problem)
+/* The weights where there are no importances. */
+INLINE void weigh_by_magnitude(run data, const gguf_arguments *problem)
 {
     lane_float total = LEAST_EXTENT;
     for (uint i = 0; i < problem->run_values; i++)
         total += magnitude_of(data.values[i]);
-    const lane_float inverse_mean = exact_divide((lane_float)(float)problem->run_values, total);
-    for (uint i = 0; i < problem->run_values; i++) {
-        const lane_float y = magnitude_of(data.values[i]) * inverse_mean;
-        const lane_float slope = fused_multiply_add(problem->square_emphasis, y, problem->linear_emphasis);
-        const lane_float emphasis = fused_multiply_add(slope, y, problem->flat_emphasis);
-        data.weights[i] = problem->has_importances ? emphasis * data.weights[i] : emphasis;
-    }
+    const lane_float slope = exact_divide((lane_float)(0.5f * (float)problem->run_values), total);
+    for (uint i = 0; i < problem->run_values; i++)
+        data.weights[i] = fused_multiply_add(magnitude_of(data.values[i]), slope, 1.0f);
 }
 
 INLINE lane_float stored_f16(lane_float scaled, scaling block)

@@ -8,23 +8,28 @@ typedef struct workspace {
     lane_uint image[MAX_BLOCK_WORDS];
 } workspace;
 
-/* The kernel defines this. `columns` has the first column of each lane's block, and `first` counts from there. */
-INLINE void load_importances(__global const float *importances, const ulong *columns, uint first, uint count,
-                             __local lane_float *target);
+typedef struct batch {
+    __global const float *importances;
+    const ulong *columns;                  /* the first of each lane's block */
+    __global const stored_float *upcoming; /* the values after these blocks */
+} batch;
 
-INLINE run weighed_run(__local workspace *space, uint number, __global const float *importances, const ulong *columns,
-                       const gguf_arguments *problem)
+/* The kernel defines these two. Each is for the values from `first` on of a block. */
+INLINE void load_importances(batch from, uint first, uint count, __local lane_float *target);
+INLINE void prefetch_upcoming(batch from, uint first, uint count);
+
+INLINE run weighed_run(__local workspace *space, uint number, batch from, const gguf_arguments *problem)
 {
     const run data = {space->values + number * problem->run_values, space->weights};
     if (problem->has_importances)
-        load_importances(importances, columns, number * problem->run_values, problem->run_values, space->weights);
-    weigh_run(data, problem);
+        load_importances(from, number * problem->run_values, problem->run_values, space->weights);
+    else
+        weigh_by_magnitude(data, problem);
     return data;
 }
 
 /* Turns the workspace's values into its image, and returns the bits of the largest magnitude. */
-INLINE lane_uint encode_block(__local workspace *space, __global const float *importances, const ulong *columns,
-                              const gguf_arguments *problem)
+INLINE lane_uint encode_block(__local workspace *space, batch from, const gguf_arguments *problem)
 {
     lane_uint largest = 0;
     for (uint i = 0; i < problem->block_values; i++)
@@ -36,13 +41,14 @@ INLINE lane_uint encode_block(__local workspace *space, __global const float *im
         space->image[word] = 0;
 
     for (uint number = 0; LEVELS != LEVELS_FP4 && number < problem->run_count; number++)
-        space->fits[number] = fit_run(weighed_run(space, number, importances, columns, problem), problem);
+        space->fits[number] = fit_run(weighed_run(space, number, from, problem), problem);
     const units chosen = choose_units(space->fits, block, problem);
     deposit_units(space->image, chosen.d, chosen.m, problem);
     for (uint number = 0; number < problem->run_count; number++) {
         run data = {space->values, space->weights};
         if (problem->scaling != SCALING_F16)
-            data = weighed_run(space, number, importances, columns, problem);
+            data = weighed_run(space, number, from, problem);
+        prefetch_upcoming(from, number * problem->run_values, problem->run_values);
         finish_run(data, number, space->fits + number, chosen, block, space->image, problem);
     }
     return largest;

@@ -3,11 +3,14 @@
  * Options:    LARGEST_WORK_GROUP. */
 #include "gguf/whole_block.h"
 
-INLINE void load_importances(__global const float *importances, const ulong *columns, uint first, uint count,
-                             __local float *target)
+INLINE void load_importances(batch from, uint first, uint count, __local float *target)
 {
     for (uint i = 0; i < count; i++)
-        target[i] = importances[*columns + first + i];
+        target[i] = from.importances[*from.columns + first + i];
+}
+
+INLINE void prefetch_upcoming(batch from, uint first, uint count)
+{
 }
 
 __kernel void quantize(GGUF_QUANTIZE_PARAMETERS)
@@ -20,7 +23,8 @@ __kernel void quantize(GGUF_QUANTIZE_PARAMETERS)
     for (uint i = 0; i < problem.block_values; i++)
         space->values[i] = widen(input[block * problem.block_values + i], FLOAT_TYPE);
     const ulong column = block % problem.blocks_per_row * problem.block_values;
-    if (encode_block(space, importances, &column, &problem) > problem.largest_value_bits)
+    const batch from = {importances, &column, input};
+    if (encode_block(space, from, &problem) > problem.largest_value_bits)
         atomic_or(out_of_range, 1);
     for (uint i = 0; i < problem.block_bytes; i++)
         blocks[block * problem.block_bytes + i] = space->image[i / 4] >> 8 * (i % 4);

@@ -52,7 +52,8 @@ __kernel void quantize(GGUF_QUANTIZE_PARAMETERS)
     const scaling block = scaling_for(my_largest, &problem);
     for (uint i = 0; i < problem.run_values; i++)
         values[item * RUN_STRIDE + i] = scaled_value(data.values[i], block);
-    weigh_run(data, &problem);
+    if (!problem.has_importances)
+        weigh_by_magnitude(data, &problem);
     if (LEVELS != LEVELS_FP4)
         fits[item] = fit_run(data, &problem);
     barrier(CLK_LOCAL_MEM_FENCE);

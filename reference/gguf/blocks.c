@@ -99,10 +99,9 @@ void clqi_gguf_pack(const clqi_gguf_type *type, const clqi_gguf_block *block, ui
         store_integer(&type->codes, bytes, i, block->codes[i]);
 }
 
-void clqi_gguf_unpack(const clqi_gguf_type *type, const uint8_t *bytes, clqi_gguf_block *block)
+void clqi_gguf_unpack_scales(const clqi_gguf_type *type, const uint8_t *bytes, clqi_gguf_block *block)
 {
     const uint32_t runs = clqi_gguf_run_count(type);
-    *block = (clqi_gguf_block){0};
     if (has_d(type))
         block->d = clqi_load_float(bytes + type->d_offset, CLQ_F16, 0);
     if (type->has_minimum)
@@ -112,8 +111,6 @@ void clqi_gguf_unpack(const clqi_gguf_type *type, const uint8_t *bytes, clqi_ggu
         if (type->has_minimum)
             block->t[run] = load_integer(&type->scales, bytes, runs + run);
     }
-    for (uint32_t i = 0; i < type->info.block_values; i++)
-        block->codes[i] = load_integer(&type->codes, bytes, i);
 }
 
 /* ggml ignores the sign, and reads the positive NaN as 0 and the negative one as a number. */
@@ -168,11 +165,11 @@ int32_t clqi_gguf_nearest_code(const clqi_gguf_type *type, float level)
 void clqi_gguf_decode_block(const clqi_gguf_type *type, const uint8_t *bytes, clq_dtype dtype, void *values)
 {
     const float limit = clqi_largest_finite(dtype);
-    clqi_gguf_block block;
-    clqi_gguf_unpack(type, bytes, &block);
+    clqi_gguf_block block = {0};
+    clqi_gguf_unpack_scales(type, bytes, &block);
     for (uint32_t i = 0; i < type->info.block_values; i++) {
         const clqi_gguf_grid grid = clqi_gguf_grid_of_run(type, &block, i / type->run_values);
-        const float value = grid.step * clqi_gguf_level(type, block.codes[i]) - grid.offset;
+        const float value = grid.step * clqi_gguf_level(type, load_integer(&type->codes, bytes, i)) - grid.offset;
         clqi_store_float(values, dtype, i, isfinite(value) && fabsf(value) > limit ? copysignf(limit, value) : value);
     }
 }

@@ -18,7 +18,9 @@ typedef struct clqi_gguf_grid {
 } clqi_gguf_grid;
 
 void clqi_gguf_pack(const clqi_gguf_type *type, const clqi_gguf_block *block, uint8_t *bytes);
-void clqi_gguf_unpack(const clqi_gguf_type *type, const uint8_t *bytes, clqi_gguf_block *block);
+
+/* Sets those of d, m, s and t that the type has. */
+void clqi_gguf_unpack_scales(const clqi_gguf_type *type, const uint8_t *bytes, clqi_gguf_block *block);
 
 clqi_gguf_grid clqi_gguf_grid_of_run(const clqi_gguf_type *type, const clqi_gguf_block *block, uint32_t run);
 

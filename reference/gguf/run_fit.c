@@ -107,7 +107,8 @@ clqi_gguf_fit clqi_gguf_fit_run(const clqi_gguf_type *type, const clqi_gguf_run 
     clqi_gguf_fit best = {0};
     float least_error = INFINITY;
     for (uint32_t number = 0; number < type->effort.trials + type->effort.refinements; number++) {
-        const trial tried = number < type->effort.trials ? trial_at(type, number, least, greatest) : trial_of(best.grid);
+        const trial tried =
+            number < type->effort.trials ? trial_at(type, number, least, greatest) : trial_of(best.grid);
         float error;
         const clqi_gguf_fit fit = refit(type, run, tried, total_weight, &error);
         if (error < least_error) {

@@ -6,7 +6,7 @@
 #include "reference/gguf/run_fit.h"
 
 enum {
-    UNIT_TRIES = 16,
+    UNIT_TRIES = 10,
     /* No f16 or E4M3 scale can show smaller values, and no f32 can scale E8M0's any further. */
     LEAST_EXPONENT = -40,
     LEAST_E8M0_EXPONENT = CLQI_GGUF_SCALED_EXPONENT - 126,
@@ -46,17 +46,19 @@ static bool load_scaled(search *state, const void *values, clq_dtype dtype)
     return true;
 }
 
-static void weigh_run(uint32_t count, const float *importances, clqi_gguf_emphasis emphasis, clqi_gguf_run *run)
+/* Without importances, larger values count for more: a model suffers more from their errors. */
+static void weigh_run(uint32_t count, const float *importances, clqi_gguf_run *run)
 {
+    if (importances) {
+        memcpy(run->weights, importances, count * sizeof *importances);
+        return;
+    }
     float total = CLQI_GGUF_LEAST_EXTENT;
     for (uint32_t i = 0; i < count; i++)
         total += fabsf(run->values[i]);
-    const float inverse_mean = (float)count / total;
-    for (uint32_t i = 0; i < count; i++) {
-        const float y = fabsf(run->values[i]) * inverse_mean;
-        run->weights[i] = fmaf(fmaf(emphasis.square, y, emphasis.linear), y, emphasis.flat);
-        run->weights[i] *= importances ? importances[i] : 1;
-    }
+    const float slope = 0.5F * (float)count / total;
+    for (uint32_t i = 0; i < count; i++)
+        run->weights[i] = fmaf(fabsf(run->values[i]), slope, 1);
 }
 
 /* From the scaled values' units to the nearest f16 in the tensor's. */
@@ -189,14 +191,14 @@ static void choose_s_and_t(search *state, uint32_t run)
 }
 
 bool clqi_gguf_encode_block(const clqi_gguf_type *type, const void *values, clq_dtype dtype, const float *importances,
-                            clqi_gguf_emphasis emphasis, uint8_t *bytes)
+                            uint8_t *bytes)
 {
     search state = {.type = type, .run_count = clqi_gguf_run_count(type)};
     if (!load_scaled(&state, values, dtype))
         return false;
     for (uint32_t run = 0; run < state.run_count; run++) {
         const size_t first = (size_t)run * type->run_values;
-        weigh_run(type->run_values, importances ? importances + first : NULL, emphasis, &state.runs[run]);
+        weigh_run(type->run_values, importances ? importances + first : NULL, &state.runs[run]);
         if (type->levels != CLQI_GGUF_FP4)
             state.fits[run] = clqi_gguf_fit_run(type, &state.runs[run]);
     }

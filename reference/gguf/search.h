@@ -4,15 +4,9 @@
 
 #include "reference/gguf/blocks.h"
 
-/* A value's squared error is weighted by its column's importance times flat + linear x y + square x y^2, where y is its
- * magnitude over the mean magnitude of its run. */
-typedef struct clqi_gguf_emphasis {
-    float flat, linear, square;
-} clqi_gguf_emphasis;
-
 /* `importances` has one from 2^-30 to 1 for each of the block's values, or is NULL. Returns false, with `bytes` left
  * undefined, if a value is NaN or beyond clqi_gguf_largest_value(). */
 bool clqi_gguf_encode_block(const clqi_gguf_type *type, const void *values, clq_dtype dtype, const float *importances,
-                            clqi_gguf_emphasis emphasis, uint8_t *bytes);
+                            uint8_t *bytes);
 
 #endif

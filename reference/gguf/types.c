@@ -7,7 +7,7 @@ static const clqi_gguf_type types[] = {
         .info = {"Q4_0", "Q4_0", .id = 2, .block_values = 32, .block_bytes = 18},
         .run_values = 32,
         .codes = {-8, 7, .low = {2, 4, 16}},
-        .effort = {7, 0.125F, .trials = 16, .refinements = 1},
+        .effort = {6, 0.25F, .trials = 17},
     },
     {
         .info = {"Q4_1", "Q4_1", .id = 3, .block_values = 32, .block_bytes = 20},
@@ -15,13 +15,13 @@ static const clqi_gguf_type types[] = {
         .has_minimum = true,
         .m_offset = 2,
         .codes = {0, 15, .low = {4, 4, 16}},
-        .effort = {14, 0.1F, .trials = 24, .refinements = 2},
+        .effort = {13.5F, 0.2F, .trials = 16, .refinements = 1},
     },
     {
         .info = {"Q5_0", "Q5_0", .id = 6, .block_values = 32, .block_bytes = 22},
         .run_values = 32,
         .codes = {-16, 15, .low = {6, 4, 16}, .high = {2, 1, 1}},
-        .effort = {14, 0.2F, .trials = 16, .refinements = 1},
+        .effort = {11.5F, 0.375F, .trials = 18},
     },
     {
         .info = {"Q5_1", "Q5_1", .id = 7, .block_values = 32, .block_bytes = 24},
@@ -29,7 +29,7 @@ static const clqi_gguf_type types[] = {
         .has_minimum = true,
         .m_offset = 2,
         .codes = {0, 31, .low = {8, 4, 16}, .high = {4, 1, 1}},
-        .effort = {29, 0.125F, .trials = 24, .refinements = 2},
+        .effort = {28, 0.25F, .trials = 16, .refinements = 1},
     },
     {
         .info = {"Q8_0", "Q8_0", .id = 8, .block_values = 32, .block_bytes = 34},
@@ -46,7 +46,7 @@ static const clqi_gguf_type types[] = {
         .m_offset = 82,
         .codes = {0, 3, .low = {16, 2, 32}},
         .scales = {0, 15, .low = {0, 4, 16}},
-        .effort = {2.5F, 0.125F, .trials = 16, .refinements = 2, .scale_tries = 3, .minimum_tries = 2},
+        .effort = {2.5F, 0.15F, .trials = 12, .refinements = 1, .scale_tries = 2, .minimum_tries = 2},
     },
     {
         .info = {"Q3_K", "Q3_K", .id = 11, .block_values = 256, .block_bytes = 110},
@@ -55,7 +55,7 @@ static const clqi_gguf_type types[] = {
         .d_offset = 108,
         .codes = {-4, 3, .low = {32, 2, 32}, .high = {0, 1, 32}},
         .scales = {-32, 31, .low = {96, 4, 8}, .high = {104, 2, 4}},
-        .effort = {3, 0.25F, .trials = 8, .refinements = 1, .scale_tries = 2, .minimum_tries = 1},
+        .effort = {2.875F, 0.375F, .trials = 8, .scale_tries = 2, .minimum_tries = 1},
     },
     {
         .info = {"Q4_K", "Q4_K", .id = 12, .block_values = 256, .block_bytes = 144},
@@ -65,7 +65,7 @@ static const clqi_gguf_type types[] = {
         .m_offset = 2,
         .codes = {0, 15, .low = {16, 4, 32}},
         .scales = {0, 63, .low = {4, 6, 1}},
-        .effort = {14, 0.1F, .trials = 24, .refinements = 2, .scale_tries = 3, .minimum_tries = 2},
+        .effort = {13.5F, 0.2F, .trials = 16, .refinements = 1, .scale_tries = 2, .minimum_tries = 2},
     },
     {
         .info = {"Q5_K", "Q5_K", .id = 13, .block_values = 256, .block_bytes = 176},
@@ -75,7 +75,7 @@ static const clqi_gguf_type types[] = {
         .m_offset = 2,
         .codes = {0, 31, .low = {48, 4, 32}, .high = {16, 1, 32}},
         .scales = {0, 63, .low = {4, 6, 1}},
-        .effort = {29, 0.125F, .trials = 24, .refinements = 2, .scale_tries = 3, .minimum_tries = 2},
+        .effort = {28, 0.25F, .trials = 16, .refinements = 1, .scale_tries = 3, .minimum_tries = 2},
     },
     {
         .info = {"Q6_K", "Q6_K", .id = 14, .block_values = 256, .block_bytes = 210},
@@ -84,14 +84,14 @@ static const clqi_gguf_type types[] = {
         .d_offset = 208,
         .codes = {-32, 31, .low = {0, 4, 64}, .high = {128, 2, 32}},
         .scales = {-128, 127, .low = {192, 8, 1}},
-        .effort = {26, 0.5F, .trials = 14, .scale_tries = 3, .minimum_tries = 1},
+        .effort = {24, 0.5F, .trials = 18, .scale_tries = 2, .minimum_tries = 1},
     },
     {
         .info = {"IQ4_NL", "IQ4_NL", .id = 20, .block_values = 32, .block_bytes = 18},
         .run_values = 32,
         .levels = CLQI_GGUF_IQ4,
         .codes = {0, 15, .low = {2, 4, 16}},
-        .effort = {104, 3, .trials = 14, .refinements = 1},
+        .effort = {99, 3.5F, .trials = 16},
     },
     {
         .info = {"IQ4_XS", "IQ4_XS", .id = 23, .block_values = 256, .block_bytes = 136},
@@ -100,7 +100,7 @@ static const clqi_gguf_type types[] = {
         .scaling = CLQI_GGUF_TWO_LEVEL,
         .codes = {0, 15, .low = {8, 4, 16}},
         .scales = {-32, 31, .low = {4, 4, 1}, .high = {2, 2, 1}},
-        .effort = {104, 3, .trials = 14, .scale_tries = 2, .minimum_tries = 1},
+        .effort = {99, 3.5F, .trials = 16, .scale_tries = 2, .minimum_tries = 1},
     },
     {
         .info = {"gguf-mxfp4", "MXFP4", .id = 39, .block_values = 32, .block_bytes = 17},

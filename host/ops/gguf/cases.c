@@ -17,7 +17,6 @@ static const clq_dtype dtypes[] = {CLQ_BF16, CLQ_F16, CLQ_F32};
 static void make_case(clqi_gguf_problem problem, clqi_gguf_pattern pattern, uint64_t seed, clqi_case *result)
 {
     _Static_assert(sizeof problem <= CLQI_MAX_PARAMETER_BYTES, "parameters");
-    problem.emphasis = clqi_gguf_emphasis_for(problem.type, problem.has_importances);
     *result = (clqi_case){.seed = seed, .pattern = pattern};
     memcpy(result->parameters, &problem, sizeof problem);
     clqi_text_append(&result->name, "%s-%s-%" PRIu64 "x%" PRIu64, problem.type->info.scheme,
@@ -41,8 +40,8 @@ bool clqi_gguf_program_case(uint32_t index, clqi_case *result)
     return true;
 }
 
-/* Each type of the program gets a few hard blocks. The first, which has the shortest, also gets enough to fill more than
- * a batch or a work-group, and a value to refuse. */
+/* Each type of the program gets a few hard blocks. The first, which has the shortest, also gets enough to fill more
+ * than a batch or a work-group, and a value to refuse. */
 bool clqi_gguf_hard_case(const void *like, uint32_t index, clqi_case *result)
 {
     const clqi_gguf_problem *wanted = like;

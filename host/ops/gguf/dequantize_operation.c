@@ -94,7 +94,8 @@ static bool sample_agrees(const void *parameters, clqi_sampler *sampler, clqi_mi
         if (!clqi_gguf_fetch_block(problem, sampler, block, &actual, &bytes))
             return false;
         clqi_gguf_decode_block(problem->type, bytes, problem->dtype, expected);
-        if (!clqi_bytes_agree(&operands[CLQI_GGUF_VALUES], block * value_bytes, actual, expected, value_bytes, mismatch))
+        if (!clqi_bytes_agree(&operands[CLQI_GGUF_VALUES], block * value_bytes, actual, expected, value_bytes,
+                              mismatch))
             return false;
     }
     return true;

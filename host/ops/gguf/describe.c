@@ -12,13 +12,6 @@ bool clqi_names_gguf_type(const clq_quantize_options *options)
     return clqi_options_read(options, &copy, sizeof copy, NULL) == CLQ_OK && clq_gguf_type_of_scheme(copy.scheme);
 }
 
-clqi_gguf_emphasis clqi_gguf_emphasis_for(const clqi_gguf_type *type, bool has_importances)
-{
-    (void)type;
-    (void)has_importances;
-    return (clqi_gguf_emphasis){1, 1, 0};
-}
-
 /* The first option that is set although the type's layout leaves no such choice, or NULL. */
 static const char *unwanted_option(const clqi_gguf_type *type, const clq_quantize_options *options)
 {
@@ -67,16 +60,15 @@ clq_status clqi_gguf_describe(const clq_tensor *values, const clq_quantize_optio
         .rows = columns ? clqi_tensor_count(values) / columns : 0,
         .columns = columns,
         .has_importances = given.importances != NULL,
-        .emphasis = clqi_gguf_emphasis_for(type, given.importances != NULL),
     };
     clq_quantized described = {.codes = {.dtype = CLQ_U8, .rank = values->rank}, .rank = values->rank};
     memcpy(described.shape, values->shape, values->rank * sizeof *values->shape);
     memcpy(described.codes.shape, values->shape, values->rank * sizeof *values->shape);
     described.codes.shape[values->rank - 1] = columns / info->block_values * info->block_bytes;
-    described.options = *CLQ_QUANTIZE_OPTIONS(.scheme = info->scheme, .scale_rule = CLQ_RULE_SEARCH,
-                                              .layout = CLQ_LAYOUT_ROWS, .arithmetic = CLQ_ARITHMETIC_DIVIDE,
-                                              .importances = given.importances,
-                                              .importance_count = given.importance_count);
+    described.options =
+        *CLQ_QUANTIZE_OPTIONS(.scheme = info->scheme, .scale_rule = CLQ_RULE_SEARCH, .layout = CLQ_LAYOUT_ROWS,
+                              .arithmetic = CLQ_ARITHMETIC_DIVIDE, .importances = given.importances,
+                              .importance_count = given.importance_count);
     *parts = described;
     return CLQ_OK;
 }

@@ -14,9 +14,6 @@ static inline const clqi_gguf_type *clqi_gguf_type_named(const char *scheme)
 /* Whether a caller's options, which need not be valid, name one of GGUF's types. */
 bool clqi_names_gguf_type(const clq_quantize_options *options);
 
-/* How much more large values count than small ones, when the nearest codes are taken. */
-clqi_gguf_emphasis clqi_gguf_emphasis_for(const clqi_gguf_type *type, bool has_importances);
-
 /* `options` name one of GGUF's types. Reads only the dtype, rank and shape of `values`. */
 clq_status clqi_gguf_describe(const clq_tensor *values, const clq_quantize_options *options, clqi_gguf_problem *problem,
                               clq_quantized *parts, clq_error *error);

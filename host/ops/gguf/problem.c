@@ -8,7 +8,7 @@ _Static_assert(LEVELS_INTEGERS == CLQI_GGUF_INTEGERS && LEVELS_IQ4 == CLQI_GGUF_
 _Static_assert(SCALING_F16 == CLQI_GGUF_F16 && SCALING_TWO_LEVEL == CLQI_GGUF_TWO_LEVEL &&
                    SCALING_E8M0 == CLQI_GGUF_E8M0 && SCALING_E4M3 == CLQI_GGUF_E4M3,
                "scalings");
-_Static_assert(sizeof(gguf_arguments) == offsetof(gguf_arguments, minimum_tries) + sizeof(unsigned), "padding");
+_Static_assert(sizeof(gguf_arguments) == offsetof(gguf_arguments, unused) + sizeof(unsigned), "padding");
 
 void clqi_gguf_operands(const clqi_gguf_problem *problem, clqi_operand *operands)
 {
@@ -65,9 +65,6 @@ void clqi_gguf_fill_arguments(const void *parameters, void *arguments)
         .scales = integers_argument(&type->scales),
         .largest_value_bits = clqi_f32_bits(clqi_gguf_largest_value(type)),
         .has_importances = problem->has_importances,
-        .flat_emphasis = problem->emphasis.flat,
-        .linear_emphasis = problem->emphasis.linear,
-        .square_emphasis = problem->emphasis.square,
         .first_reach = type->effort.first_reach,
         .reach_stride = type->effort.reach_stride,
         .trials = type->effort.trials,

@@ -10,7 +10,6 @@ typedef struct clqi_gguf_problem {
     clq_dtype dtype; /* of the unquantized values */
     uint64_t rows, columns;
     bool has_importances;
-    clqi_gguf_emphasis emphasis;
 } clqi_gguf_problem;
 
 /* gguf_dequantize has only the first two. */

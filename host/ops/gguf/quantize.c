@@ -39,8 +39,8 @@ static clq_status check_call(const clq_context *context, const clq_tensor *value
     return clqi_check_parts(parts, described, error);
 }
 
-clq_status clqi_gguf_search(clq_context *context, const clqi_gguf_problem *problem, const clq_tensor *values,
-                            const float *weights, const clq_tensor *blocks, clq_error *error)
+static clq_status search(clq_context *context, const clqi_gguf_problem *problem, const clq_tensor *values,
+                         const float *weights, const clq_tensor *blocks, clq_error *error)
 {
     _Alignas(16) uint32_t out_of_range = 0;
     clqi_data data[] = {clqi_data_of(values), clqi_data_of(blocks), {.host = (void *)weights}, {.host = &out_of_range}};
@@ -58,8 +58,7 @@ clq_status clqi_gguf_quantize(clq_context *context, const clq_tensor *input, con
     CLQI_TRY(check_call(context, input, "the input", options, output, &problem, &described, error));
     float *weights;
     CLQI_TRY(clqi_importances_prepare(&described.options, problem.columns, &weights, error));
-    const clq_status status =
-        problem.rows ? clqi_gguf_search(context, &problem, input, weights, &output->codes, error) : CLQ_OK;
+    const clq_status status = problem.rows ? search(context, &problem, input, weights, &output->codes, error) : CLQ_OK;
     free(weights);
     return status;
 }

@@ -11,8 +11,4 @@ clq_status clqi_gguf_quantize(clq_context *context, const clq_tensor *input, con
 clq_status clqi_gguf_dequantize(clq_context *context, const clq_quantized *input, const clq_tensor *output,
                                 clq_error *error);
 
-/* The search alone, on checked tensors that are not empty. `weights` come from clqi_importances_prepare(). */
-clq_status clqi_gguf_search(clq_context *context, const clqi_gguf_problem *problem, const clq_tensor *values,
-                            const float *weights, const clq_tensor *blocks, clq_error *error);
-
 #endif

@@ -86,8 +86,7 @@ static bool encode(const clqi_gguf_problem *problem, uint64_t block, const void 
                    uint8_t *bytes)
 {
     return clqi_gguf_encode_block(problem->type, values, problem->dtype,
-                                  problem->has_importances ? importances + first_column(problem, block) : NULL,
-                                  problem->emphasis, bytes);
+                                  problem->has_importances ? importances + first_column(problem, block) : NULL, bytes);
 }
 
 static bool reference(const void *parameters, void *const *data)
@@ -117,8 +116,9 @@ static bool block_agrees(const clqi_gguf_problem *problem, clqi_sampler *sampler
                          clqi_mismatch *mismatch)
 {
     const clq_gguf_type *info = &problem->type->info;
-    const float *importances = clqi_sampler_fetch(
-        sampler, CLQI_GGUF_IMPORTANCES, first_column(problem, block) * sizeof(float), info->block_values * sizeof(float));
+    const float *importances =
+        clqi_sampler_fetch(sampler, CLQI_GGUF_IMPORTANCES, first_column(problem, block) * sizeof(float),
+                           info->block_values * sizeof(float));
     const void *values;
     const uint8_t *actual;
     if (!importances || !clqi_gguf_fetch_block(problem, sampler, block, &values, &actual))

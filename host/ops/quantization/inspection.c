@@ -61,8 +61,8 @@ clq_status clqi_refuse_beyond(const clq_tensor *values, float limit, const char 
     clqi_text position = {0};
     clqi_text_append_position(&position, values->shape, values->rank, index);
     if (isfinite(value))
-        return CLQI_FAIL(error, CLQ_BAD_INPUT, "the value at %s is %g, and %s holds magnitudes up to %g", position.chars,
-                         value, scheme, limit);
+        return CLQI_FAIL(error, CLQ_BAD_INPUT, "the value at %s is %g, and %s holds magnitudes up to %g",
+                         position.chars, value, scheme, limit);
     return CLQI_FAIL(error, CLQ_NOT_FINITE, "the value at %s is %s", position.chars, isnan(value) ? "NaN" : "infinite");
 }
 

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "base/tensor.h"
+#include "ops/gguf/rounded.h"
 #include "ops/quantization/describe.h"
 #include "ops/quantization/inspection.h"
 #include "ops/rounding/tile.h"
@@ -184,6 +185,8 @@ static clq_status round_tile(call *work, clq_error *error)
 static clq_status quantize(clq_context *context, const clq_rounding *rounding, size_t matrix, uint64_t first_row,
                            const clq_tensor *weights, const clq_quantize_options *options, call *work, clq_error *error)
 {
+    if (clqi_names_gguf_type(options))
+        return clqi_gguf_quantize_rounded(context, rounding, matrix, first_row, weights, options, work->output, error);
     CLQI_TRY(clqi_describe(weights, options, &work->description, error));
     CLQI_TRY(clqi_check_parts(work->output, &work->description.parts, error));
     if (clqi_scale_format(&work->description.problem) == CLQ_SCALE_E4M3)

@@ -7,6 +7,7 @@
 
 #include "base/float_mode.h"
 #include "base/options.h"
+#include "ops/gguf/rounded.h"
 #include "ops/rounding/moments.h"
 
 static const float default_damping = 0.01F;
@@ -26,8 +27,11 @@ static clq_status choose_run_columns(const clq_quantize_options *format, uint64_
     const clq_tensor row = {.dtype = CLQ_F32, .rank = 2, .shape = {1, inputs}};
     const clq_scheme_info *scheme;
     CLQI_TRY(clq_quantized_describe(&row, format, &parts, error));
-    if (clq_scheme_find(parts.options.scheme, &scheme, NULL) != CLQ_OK)
+    if (clqi_gguf_type_named(parts.options.scheme)) {
+        *run_columns = clqi_gguf_run_columns(clqi_gguf_type_named(parts.options.scheme));
         return CLQ_OK;
+    }
+    CLQI_TRY(clq_scheme_find(parts.options.scheme, &scheme, error));
     const uint64_t group = parts.options.group_size ? parts.options.group_size : scheme->block_columns;
     if (scheme->bits == 4 && scheme->scale_format != CLQ_SCALE_E8M0 && !parts.options.given_scales &&
         (group == 16 || group == 32) && inputs % group == 0)

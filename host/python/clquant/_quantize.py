@@ -90,6 +90,17 @@ def _as_int32(zero_points: Array) -> Array:
     return result
 
 
+def _weighting(importances: Array) -> dict[str, Any]:
+    """The options for importances. They own the memory, so they must outlive the call."""
+    if importances is None:
+        return {}
+    given = _arrays.on_host(importances)
+    floats = np.ascontiguousarray(given.float() if _arrays.is_torch(given) else given, np.float32)
+    if floats.ndim != 1:
+        raise _native.invalid(f"importances must have one axis, not the shape {floats.shape}")
+    return {"importances": ffi.from_buffer("float[]", floats), "importance_count": floats.size}
+
+
 def _grouping(scheme: str, per_tensor: bool, axis: int | None) -> int:
     if per_tensor and axis is not None:
         raise _native.invalid("give per_tensor or axis, not both")
@@ -117,6 +128,7 @@ def quantize(
     scales: Array = None,
     zero_points: Array = None,
     allow_not_finite: bool = False,
+    importances: Array = None,
     device: DeviceLike = "auto",
     _rounding: tuple[Any, int, int] | None = None,
 ) -> Quantized:
@@ -125,6 +137,9 @@ def quantize(
     Integer and FP8 schemes have a scale for each run of `group_size` values, for the whole tensor (`per_tensor`), or
     for each index of `axis`; they use `scales` and `zero_points` if those are given. For MX schemes, `axis` is the one
     that blocks run along.
+
+    GGUF's types, such as "Q4_K", are schemes too, whose `codes` are whole blocks. `importances` has a number for each
+    column, which weights its errors in a search.
     """
     _native.refuse_zeros(group_size=group_size, global_scale=global_scale)
     if zero_points is not None and scales is None:
@@ -149,7 +164,8 @@ def quantize(
         "allow_not_finite": allow_not_finite,
     }
     shape, dtype = tuple(source.array.shape), _arrays.DTYPE_NAMES[source.tensor.dtype]
-    described = _describe(shape, dtype, options)
+    weighting = _weighting(importances)
+    described = _describe(shape, dtype, options | weighting)
     given = {"scales": scales, "zero_points": _as_int32(zero_points)} if scales is not None else {}
     parts = {}
     for name in _PARTS:
