@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/size.h"
-#include "containers/compressed_tensors/decode.h"
+#include "containers/compressed_tensors/encodings/encoding.h"
 #include "containers/compressed_tensors/layout.h"
 #include "containers/compressed_tensors/loaders.h"
 #include "containers/compressed_tensors/packing.h"
@@ -103,14 +103,16 @@ static clq_status read_back(const clqi_sink *base, clqi_reader *reader, size_t t
                             clq_error *error)
 {
     const clqi_checkpoint_sink *sink = (const clqi_checkpoint_sink *)base;
-    const clqi_location location = {
-        .values.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_VALUES),
+    const clqi_encoding encoding = {
+        .layout = CLQI_ENCODING_NATIVE,
+        .codes.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_VALUES),
         .scales.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_SCALES),
         .zero_points.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_ZERO_POINTS),
         .global_scale.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_GLOBAL_SCALE),
         .format = base->plan->choices[tensor].format->options,
+        .shape = {values->shape[0], values->shape[1]},
     };
-    return clqi_read_location(reader, &location, 0, values, error);
+    return clqi_decode_rows(reader, &encoding, 0, values, error);
 }
 
 static clq_status write_cache_scale(clqi_tile_writer *writer, size_t tensor, clq_error *error)
