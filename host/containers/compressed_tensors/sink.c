@@ -103,14 +103,18 @@ static clq_status read_back(const clqi_sink *base, clqi_reader *reader, size_t t
                             clq_error *error)
 {
     const clqi_checkpoint_sink *sink = (const clqi_checkpoint_sink *)base;
+    const clqi_format *format = base->plan->choices[tensor].format;
+    const uint64_t group = clqi_format_group(format);
     const clqi_encoding encoding = {
-        .layout = CLQI_ENCODING_NATIVE,
+        .layout = clqi_storage_of(format)->codes == CLQI_STORED_I32 ? CLQI_ENCODING_PACKED : CLQI_ENCODING_NATIVE,
         .codes.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_VALUES),
         .scales.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_SCALES),
         .zero_points.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_ZERO_POINTS),
         .global_scale.stored = clqi_stored_part_of(sink, tensor, CLQI_WEIGHT_GLOBAL_SCALE),
-        .format = base->plan->choices[tensor].format->options,
+        .format = format->options,
         .shape = {values->shape[0], values->shape[1]},
+        .block = {1, group ? group : values->shape[1]},
+        .bits = format->scheme->bits,
     };
     return clqi_decode_rows(reader, &encoding, 0, values, error);
 }

@@ -72,7 +72,7 @@ static void tiles_give_the_whole_matrix_and_the_output_holds_it(void **state)
     (void)state;
     write_attention();
     clq_rounding *rounding = make_rounding();
-    const char *const schemes[] = {"int4", "W4A16_ASYM", "mxfp4", "fp8-block", "W8A8"};
+    const char *const schemes[] = {"int4", "W4A16_ASYM", "mxfp4", "fp8-block", "W8A8", "int8"};
     for (size_t i = 0; i < CLQI_COUNT(schemes); i++) {
         clq_job *job = open_job(CLQ_CHECKPOINT_OPTIONS(.scheme = schemes[i], .tile_bytes = 100, .force = true), false);
         const clq_tensor expected = round_whole(job, rounding, stage[1]), found = new_matrix(WIDTH);
