@@ -23,18 +23,30 @@ static json_t *tensor_json(const clq_checkpoint_tensor *tensor)
                      "output_bytes", (json_int_t)tensor->output_bytes, "snr_db", cli_json_real(tensor->snr_db));
 }
 
+static json_t *notes_json(const char *notes)
+{
+    json_t *lines = json_array();
+    for (const char *line = notes; strchr(line, '\n'); line = strchr(line, '\n') + 1) {
+        char text[1024];
+        (void)snprintf(text, sizeof text, "%.*s", (int)strcspn(line, "\n"), line);
+        cli_json_append(&lines, cli_json_text(text));
+    }
+    return lines;
+}
+
 static json_t *output_json(const clq_checkpoint_report *report, size_t output)
 {
     const clq_checkpoint_summary *summary = clq_checkpoint_report_summary(report, output);
     json_t *tensors = json_array();
     for (size_t i = 0; i < summary->tensor_count; i++)
         cli_json_append(&tensors, tensor_json(clq_checkpoint_report_tensor(report, output, i)));
-    return json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:o, s:b, s:o}", "path", cli_json_text(summary->path),
+    return json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:o, s:b, s:o, s:o}", "path", cli_json_text(summary->path),
                      "scheme", summary->scheme, "quantized_tensors", (json_int_t)summary->converted_count,
                      "input_bytes", (json_int_t)summary->input_bytes, "quantized_input_bytes",
                      (json_int_t)summary->converted_input_bytes, "output_bytes", (json_int_t)summary->output_bytes,
                      "resumed_bytes", (json_int_t)summary->resumed_bytes, "snr_db", cli_json_real(summary->snr_db),
-                     "snr_is_sampled", summary->snr_is_sampled, "tensors", tensors);
+                     "snr_is_sampled", summary->snr_is_sampled, "notes", notes_json(summary->notes), "tensors",
+                     tensors);
 }
 
 json_t *cli_checkpoint_json(const clq_checkpoint_report *report, const clq_context *context, bool is_dry_run)
@@ -208,6 +220,8 @@ static clq_status print_output(const clq_checkpoint_report *report, size_t outpu
     cli_print("%s %s: %s, %.1f%% of the input's %s\n", is_dry_run ? "Would write" : "Wrote",
               summary->path ? summary->path : summary->scheme, cli_bytes(summary->output_bytes).text,
               size_percent(summary), cli_bytes(summary->input_bytes).text);
+    for (const char *line = summary->notes; strchr(line, '\n'); line = strchr(line, '\n') + 1)
+        cli_print("%.*s\n", (int)strcspn(line, "\n"), line);
     return CLQ_OK;
 }
 

@@ -177,14 +177,30 @@ static clq_status explain_no_weights(const clqi_model_folder *folder, const clqi
     return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: it holds no .safetensors file", folder->path);
 }
 
+/* transformers takes model.safetensors before an index. But an index that names that file only adds to it. */
+static bool is_index_passed_over(const clqi_model_folder *folder)
+{
+    json_t *index = NULL;
+    (void)load_json(folder, "model" INDEX_SUFFIX, &index, NULL);
+    json_t *map = json_object_get(index, "weight_map");
+    bool names_usual = false;
+    for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
+        const char *name = json_string_value(json_object_iter_value(at));
+        names_usual |= name && strcmp(name, USUAL_NAME) == 0;
+    }
+    json_decref(index);
+    return !names_usual;
+}
+
 static clq_status find_shards(clqi_model_folder *folder, const clqi_listing *listing, clq_error *error)
 {
-    const bool has_usual = is_listed(listing, USUAL_NAME);
+    const bool has_usual = is_listed(listing, USUAL_NAME), has_index = is_listed(listing, "model" INDEX_SUFFIX);
     size_t files = 0;
     for (size_t i = 0; i < listing->count; i++)
         files += is_visible_with(listing->names[i], ".safetensors");
-    /* Saving a sharded model again as one file can leave its index behind. */
-    if (is_listed(listing, "model" INDEX_SUFFIX) && !(has_usual && files == 1))
+    /* Saving a sharded model again as one file can leave its index behind, with or without the shards. */
+    folder->passes_over_shards = has_index && has_usual && files > 1 && is_index_passed_over(folder);
+    if (has_index && !(has_usual && files == 1) && !folder->passes_over_shards)
         return follow_index(folder, "model" INDEX_SUFFIX, error);
     if (!has_usual && first_with(listing, INDEX_SUFFIX))
         return follow_index(folder, first_with(listing, INDEX_SUFFIX), error);
@@ -199,11 +215,48 @@ static clq_status find_shards(clqi_model_folder *folder, const clqi_listing *lis
     return first ? check_numbering(folder, listing, first, error) : explain_no_weights(folder, listing, error);
 }
 
+static bool repeats_a_tensor(const clqi_model_folder *folder, const clqi_shard *last)
+{
+    for (const clqi_shard *shard = folder->shards; shard < last; shard++) {
+        for (size_t i = 0; i < last->table.count; i++) {
+            if (clqi_tensor_table_find(&shard->table, last->table.tensors[i].name))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Some models keep their draft head in a file such as mtp.safetensors, which the index does not name. */
+static clq_status add_draft_file(clqi_model_folder *folder, const char *name, clq_error *error)
+{
+    if (!is_visible_with(name, ".safetensors") || (!strcasestr(name, "mtp") && !strcasestr(name, "nextn")))
+        return CLQ_OK;
+    for (size_t i = 0; i < folder->shard_count; i++) {
+        if (strcmp(folder->shards[i].name, name) == 0)
+            return CLQ_OK;
+    }
+    clqi_shard *shards = realloc(folder->shards, (folder->shard_count + 1) * sizeof *shards);
+    if (!shards)
+        return CLQI_OUT_OF_MEMORY(error);
+    folder->shards = shards;
+    clqi_shard *added = &shards[folder->shard_count];
+    *added = (clqi_shard){.holds_draft = true};
+    CLQI_TRY(add_named_shard(folder, name, error));
+    if (repeats_a_tensor(folder, added)) {
+        free(added->path);
+        clqi_tensor_table_free(&added->table);
+        folder->shard_count--;
+    }
+    return CLQ_OK;
+}
+
 static clq_status open_folder(clqi_model_folder *folder, clq_error *error)
 {
     clqi_listing listing = {0};
     CLQI_TRY(clqi_folder_list(folder->path, &listing, error));
     clq_status status = find_shards(folder, &listing, error);
+    for (size_t i = 0; i < listing.count && status == CLQ_OK; i++)
+        status = add_draft_file(folder, listing.names[i], error);
     if (status == CLQ_OK && is_listed(&listing, "config.json"))
         status = load_json(folder, "config.json", &folder->config, error);
     clqi_listing_free(&listing);

@@ -14,6 +14,7 @@ typedef struct clqi_shard {
     uint64_t size;
     int64_t modified_ns;
     clqi_tensor_table table;
+    bool holds_draft; /* it is not in the index, and its name says multi-token prediction */
 } clqi_shard;
 
 typedef struct clqi_model_folder {
@@ -23,6 +24,7 @@ typedef struct clqi_model_folder {
     json_t *config; /* NULL if there is none */
     clqi_shard *shards;
     size_t shard_count;
+    bool passes_over_shards; /* that an index names, for a model.safetensors beside them */
 } clqi_model_folder;
 
 /* `model` is a folder, a file, or a name in the hub cache. This reads and checks every header.
@@ -43,6 +45,7 @@ typedef struct clqi_side_files {
     uint64_t bytes;
     clqi_text left_behind; /* weights that are not known to be the model in another form */
     clqi_text broken_links;
+    bool passes_over_shards;
 } clqi_side_files;
 
 /* Weights that loaders ask for beside the model's own, such as an adapter. They are copied as they are. */

@@ -131,7 +131,7 @@ static clq_status list_folder(const char *folder, walk at, clqi_side_files *file
 
 clq_status clqi_side_files_list(const clqi_model_folder *folder, clqi_side_files *files, clq_error *error)
 {
-    *files = (clqi_side_files){.names = json_array()};
+    *files = (clqi_side_files){.names = json_array(), .passes_over_shards = folder->passes_over_shards};
     if (!files->names)
         return CLQI_OUT_OF_MEMORY(error);
     if (!folder->path)
@@ -144,6 +144,9 @@ clq_status clqi_side_files_list(const clqi_model_folder *folder, clqi_side_files
 
 void clqi_side_files_warn(const clqi_side_files *files, const clqi_notifier *notifier)
 {
+    if (files->passes_over_shards)
+        clqi_warn(notifier, "the folder has model.safetensors and also an index of shards. Like transformers, clquant "
+                            "reads only the single file; remove it to use the shards");
     if (files->left_behind.length)
         clqi_warn(notifier, "these look like other weights, and are neither read nor copied: %s",
                   files->left_behind.chars);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "model/names.h"
+
 enum {
     LISTED_NAMES = 10,
 };
@@ -54,4 +56,11 @@ clq_status clqi_no_such_tensor(const clqi_tensor_table *table, const char *name,
         clqi_text_append(&names, " and %zu more", table->count - LISTED_NAMES);
     return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: there is no tensor '%s'; it has %s", path, name,
                      table->count ? names.chars : "none");
+}
+
+bool clqi_model_restacks(const clqi_model *model, size_t tensor)
+{
+    const char *stored = model->infos[tensor].stored_name;
+    return !(model->family.traits & CLQI_NEVER_STACKED) && stored && clqi_name_ends_with(stored, "_proj") &&
+           clqi_module_length(model->table.tensors[tensor].name);
 }

@@ -35,7 +35,7 @@ typedef struct clqi_model {
     clqi_tensor_info *infos;  /* one for each of the table's tensors */
     clq_dtype dtype;          /* the config's float type, or else the commonest */
     const char *type;         /* the config's model_type, or "" */
-    const clqi_family *family;
+    clqi_family family;
     const char *dropped_scale; /* the first of a quantized model's scales that no weight holds, and no output gets */
     size_t dropped_scale_count;
     bool is_nameless;   /* its one tensor has no name of its own, as in a .npy file */
@@ -52,8 +52,14 @@ size_t clqi_model_find(const clqi_model *model, const char *name);
 
 bool clqi_model_is_quantized(const clqi_model *model);
 
+/* Whether the tensor is an expert's matrix out of a stack, and goes back into it unless it is quantized. */
+bool clqi_model_restacks(const clqi_model *model, size_t tensor);
+
 /* Finds each tensor's role and fused set from its name and the family table. */
 clq_status clqi_model_assign_roles(clqi_model *model, clq_error *error);
+
+/* The second half of that. */
+clq_status clqi_model_link_peers(clqi_model *model, clq_error *error);
 
 /* Fails with "PATH: there is no tensor 'NAME'", listing some that there are. */
 clq_status clqi_no_such_tensor(const clqi_tensor_table *table, const char *name, const char *path, clq_error *error);

@@ -22,3 +22,11 @@ void clqi_plan_free(clqi_plan *plan)
     free(plan->formats);
     free(plan->choices);
 }
+
+size_t clqi_plan_used_formats(const clqi_plan *plan)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < plan->format_count; i++)
+        used += plan->formats[i].tensor_count > 0;
+    return used;
+}

@@ -25,6 +25,7 @@ typedef struct clqi_choice {
     const char *why_kept;
     clqi_stored_dtype dtype; /* if it is kept */
     bool is_included;        /* the caller asked for it, whatever its role */
+    bool has_input_outliers; /* one scale for all of its input would serve integers badly */
     float input_amax;        /* for a static input scale; negative until it is known */
     bool has_cache_scale;    /* its outputs are the keys or values of an FP8 cache */
     float cache_amax;        /* of those; negative until it is known */
@@ -44,5 +45,11 @@ typedef struct clqi_plan {
 /* Starts a plan with zeroed formats that keeps every tensor as it is. Call clqi_plan_free() even if this fails. */
 clq_status clqi_plan_start(clqi_plan *plan, const clqi_model *model, size_t format_count, clq_error *error);
 void clqi_plan_free(clqi_plan *plan);
+
+/* How many of its formats a tensor has. */
+size_t clqi_plan_used_formats(const clqi_plan *plan);
+
+/* The usual reason why a format does not fit a tensor. */
+#define CLQI_NOT_DIVISIBLE "the scheme's blocks do not divide it"
 
 #endif

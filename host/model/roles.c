@@ -1,19 +1,43 @@
-/* What each tensor does in the model, and which tensors belong together. */
-#include <stdio.h>
+/* What each tensor does in the model. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/limits.h"
+#include "base/size.h"
 #include "model/model.h"
 #include "model/names.h"
 #include "model/pattern.h"
 
+#define ANY_PART(names) "re:(?i)(.*\\.)?(" names ")(\\.|$)"
+#define LAST_PART(names) "re:(?i)(.*\\.)?(" names ")(\\.\\d+)?$"
+
+/* The first match counts. */
+static const struct {
+    clqi_role role;
+    const char *pattern;
+} rules[] = {
+    {CLQI_ROLE_EMBEDDING,
+     LAST_PART("embed|embed_(?!out)\\w+|\\w*embeddings?|\\w*_(embeds?|embs?|embedder|embed_tokens|bias)|emb|wte|wpe|"
+               "shared|\\w*position\\w*|codebook")},
+    {CLQI_ROLE_NORM, LAST_PART("\\w*norm\\w*|ln(_\\w+|\\d+)?")},
+    {CLQI_ROLE_DRAFT, ANY_PART("mtp|mtp_\\w+|nextn|eh_proj|shared_head")},
+    {CLQI_ROLE_TOWER,
+     ANY_PART("visual|vision|vit|vpm|apm|(vision|audio|image|video|speech)_(tower|model|encoder|backbone|embed\\w*)|"
+              "embed_(vision|audio)|vqmodel|token2wav|code2wav|codec_model|\\w+_tokenizer\\w*")},
+    {CLQI_ROLE_PROJECTOR, ANY_PART("\\w*projector\\w*|connector|merger|resampler|mlp1|qformer|\\w*modality_projection|"
+                                   "(vision|visual|audio|image|language)_(proj|projection|adapter|language_adapter)")},
+    {CLQI_ROLE_ROUTER, ANY_PART("gate|router|shared_expert_gate|\\w+_router|router_\\w+|coefficient")},
+    {CLQI_ROLE_HEAD,
+     ANY_PART("lm_heads?|embed_out|classifier|pre_classifier|classification_head|score|cls|pooler|qa_outputs|heads?")},
+    {CLQI_ROLE_UNQUANTIZED,
+     LAST_PART("\\w*indexer\\.(scorer\\.)?(wk|weights_proj|key_(gate|value)_projection)|(\\w+_)?res_proj")},
+};
+
 typedef struct classifier {
     clqi_model *model;
-    const clqi_role_rule *rules;
     clqi_pattern_list patterns; /* of those rules */
-    json_t *first_experts;      /* by the name of their layer */
-    json_t *latest_fused;       /* by their parent and set */
+    clqi_pattern *special;      /* NULL if the family has none */
+    json_int_t depth;           /* the number of layers that the config states; or 0 */
+    bool has_towers;            /* false once it shows that the tower is the whole model */
 } classifier;
 
 /* A rule that matches a module before the layers' numbers begin holds for all that is in that module. */
@@ -29,21 +53,41 @@ static clq_status find_tower(clqi_pattern *rule, const char *name, clqi_tensor_i
     return CLQ_OK;
 }
 
+/* A draft head can be stored as one more layer than the config has. This gives the length of that layer's name. */
+static size_t extra_layer_length(const classifier *state, const char *name)
+{
+    const char *bare = clqi_without_wrappers(name);
+    if (state->depth <= 0 || strncmp(bare, "layers.", strlen("layers.")) != 0)
+        return 0;
+    char *end = NULL;
+    const long long number = strtoll(bare + strlen("layers."), &end, 10);
+    return number >= state->depth && *end == '.' ? (size_t)(end - name) : 0;
+}
+
 static clq_status classify_matrix(const classifier *state, const char *name, clqi_tensor_info *info, clq_error *error)
 {
     const size_t length = clqi_module_length(name);
-    for (size_t i = 0; i < state->patterns.count; i++) {
-        bool matches = false;
-        CLQI_TRY(clqi_pattern_match(state->patterns.patterns[i], name, length, &matches, error));
-        if (!matches)
-            continue;
-        info->role = state->rules[i].role;
-        const bool is_linear = info->role != CLQI_ROLE_EMBEDDING && info->role != CLQI_ROLE_NORM;
-        return is_linear && info->dtype ? find_tower(state->patterns.patterns[i], name, info, error) : CLQ_OK;
+    bool matches = false;
+    if (state->special)
+        CLQI_TRY(clqi_pattern_match(state->special, name, length, &matches, error));
+    info->role = CLQI_ROLE_SPECIAL;
+    info->whole_length = 0;
+    for (size_t i = 0; i < CLQI_COUNT(rules) && !matches; i++) {
+        info->role = rules[i].role;
+        if (info->role != CLQI_ROLE_TOWER || state->has_towers)
+            CLQI_TRY(clqi_pattern_match(state->patterns.patterns[i], name, length, &matches, error));
+        if (matches && info->dtype && info->role != CLQI_ROLE_EMBEDDING && info->role != CLQI_ROLE_NORM)
+            CLQI_TRY(find_tower(state->patterns.patterns[i], name, info, error));
     }
-    const char *tower = state->model->family->tower, *bare = clqi_without_wrappers(name);
-    info->role = clqi_layer_number(name, length) ? CLQI_ROLE_LINEAR : CLQI_ROLE_OUTSIDE_LAYERS;
-    if (tower && strncmp(bare, tower, strlen(tower)) == 0 && bare[strlen(tower)] == '.') {
+    const size_t draft_length = extra_layer_length(state, name);
+    if (!matches)
+        info->role = clqi_layer_number(name, length) ? CLQI_ROLE_LINEAR : CLQI_ROLE_OUTSIDE_LAYERS;
+    if (draft_length && info->role != CLQI_ROLE_EMBEDDING && info->role != CLQI_ROLE_NORM) {
+        info->role = CLQI_ROLE_DRAFT;
+        info->whole_length = draft_length;
+    }
+    const char *tower = state->model->family.tower, *bare = clqi_without_wrappers(name);
+    if (!matches && tower && strncmp(bare, tower, strlen(tower)) == 0 && bare[strlen(tower)] == '.') {
         info->role = CLQI_ROLE_TOWER;
         info->whole_length = (size_t)(bare - name) + strlen(tower);
     }
@@ -65,70 +109,50 @@ static void classify_other(const clqi_stored_tensor *tensor, clqi_tensor_info *i
     }
 }
 
-/* Gives the tensor that `map` has for the key, and makes it `index` if it had none or `replaces` is set. */
-static clq_status exchange(json_t *map, const char *key, size_t index, bool replaces, size_t *found, clq_error *error)
+static clq_status classify_tensors(const classifier *state, bool *has_linear, clq_error *error)
 {
-    json_t *entry = json_object_get(map, key);
-    *found = entry ? (size_t)json_integer_value(entry) : index;
-    if (entry && replaces)
-        json_integer_set(entry, (json_int_t)index);
-    if (!entry && json_object_set_new_nocheck(map, key, json_integer((json_int_t)index)))
-        return CLQI_OUT_OF_MEMORY(error);
-    return CLQ_OK;
-}
-
-static clq_status link_peers(const classifier *state, size_t index, clq_error *error)
-{
-    const clqi_family *family = state->model->family;
-    const char *const *set = family->fused_sets ? family->fused_sets : clqi_default_family.fused_sets;
-    clqi_tensor_info *infos = state->model->infos;
-    const char *name = state->model->table.tensors[index].name;
-    const size_t length = clqi_module_length(name), experts_length = clqi_experts_length(name, length);
-    const char *dot = memrchr(name, '.', length), *last = dot ? dot + 1 : name;
-    char key[2 * CLQI_MAX_NAME_BYTES];
-    (void)snprintf(key, sizeof key, " %.*s ", (int)(name + length - last), last);
-    while (*set && !strstr(*set, key))
-        set++;
-    if (*set) {
-        size_t previous = index;
-        (void)snprintf(key, sizeof key, "%.*s%s", (int)(last - name), name, *set);
-        CLQI_TRY(exchange(state->latest_fused, key, index, true, &previous, error));
-        infos[index].first_peer = infos[index].first_fused = infos[previous].first_fused;
-        if (previous != index)
-            infos[previous].next_fused = index;
+    for (size_t i = 0; i < state->model->table.count; i++) {
+        const clqi_stored_tensor *tensor = &state->model->table.tensors[i];
+        clqi_tensor_info *info = &state->model->infos[i];
+        if (tensor->rank == 2 && clqi_module_length(tensor->name))
+            CLQI_TRY(classify_matrix(state, tensor->name, info, error));
+        else
+            classify_other(tensor, info);
+        const clqi_model_folder *folder = &state->model->folder;
+        if (info->role == CLQI_ROLE_LINEAR && info->shard < folder->shard_count &&
+            folder->shards[info->shard].holds_draft)
+            info->role = CLQI_ROLE_DRAFT;
+        *has_linear |= info->role == CLQI_ROLE_LINEAR;
     }
-    (void)snprintf(key, sizeof key, "%.*s", (int)experts_length, name);
-    return experts_length ? exchange(state->first_experts, key, index, false, &infos[index].first_peer, error) : CLQ_OK;
+    return CLQ_OK;
 }
 
 static clq_status classify_all(classifier *state, clq_error *error)
 {
-    for (const clqi_role_rule *rule = state->rules; rule->pattern; rule++)
-        CLQI_TRY(clqi_pattern_list_add(&state->patterns, rule->pattern, strlen(rule->pattern), error));
-    for (size_t i = 0; i < state->model->table.count; i++) {
-        const clqi_stored_tensor *tensor = &state->model->table.tensors[i];
-        if (tensor->rank == 2 && clqi_module_length(tensor->name)) {
-            CLQI_TRY(classify_matrix(state, tensor->name, &state->model->infos[i], error));
-            CLQI_TRY(link_peers(state, i, error));
-        } else {
-            classify_other(tensor, &state->model->infos[i]);
-        }
-    }
-    return CLQ_OK;
+    const char *special = state->model->family.special;
+    for (size_t i = 0; i < CLQI_COUNT(rules); i++)
+        CLQI_TRY(clqi_pattern_list_add(&state->patterns, rules[i].pattern, strlen(rules[i].pattern), error));
+    if (special)
+        CLQI_TRY(clqi_pattern_create(special, strlen(special), &state->special, error));
+    bool has_linear = false;
+    CLQI_TRY(classify_tensors(state, &has_linear, error));
+    state->has_towers = has_linear;
+    if (!has_linear)
+        CLQI_TRY(classify_tensors(state, &has_linear, error));
+    return clqi_model_link_peers(state->model, error);
+}
+
+static json_int_t stated_depth(const json_t *config)
+{
+    const json_t *text = json_object_get(config, "text_config");
+    return json_integer_value(json_object_get(json_is_object(text) ? text : config, "num_hidden_layers"));
 }
 
 clq_status clqi_model_assign_roles(clqi_model *model, clq_error *error)
 {
-    classifier state = {
-        .model = model,
-        .rules = model->family->roles ? model->family->roles : clqi_default_family.roles,
-        .first_experts = json_object(),
-        .latest_fused = json_object(),
-    };
-    const clq_status status =
-        state.first_experts && state.latest_fused ? classify_all(&state, error) : CLQI_OUT_OF_MEMORY(error);
+    classifier state = {.model = model, .depth = stated_depth(model->folder.config), .has_towers = true};
+    const clq_status status = classify_all(&state, error);
     clqi_pattern_list_free(&state.patterns);
-    json_decref(state.first_experts);
-    json_decref(state.latest_fused);
+    clqi_pattern_destroy(state.special);
     return status;
 }

@@ -3,6 +3,7 @@
 #ifndef CLQI_MODEL_SINK_H
 #define CLQI_MODEL_SINK_H
 
+#include "base/text.h"
 #include "model/plan.h"
 #include "model/source.h"
 
@@ -55,6 +56,7 @@ struct clqi_sink {
     clqi_placement *placements; /* one for each of the model's tensors */
     uint64_t other_bytes;       /* that `finish` writes */
     char *settings;             /* shown to a user who resumes with other options; may be NULL */
+    clqi_text notes;            /* for the summary: what a user needs to know to load it, a line each */
     const clqi_output *output;  /* the runner sets it */
 };
 

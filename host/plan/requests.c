@@ -47,8 +47,9 @@ static clq_status first_match(const clqi_model *model, const clqi_pattern_list *
 static const char *why_always_kept(const matcher *state, size_t index)
 {
     const clqi_tensor_info *info = &state->model->infos[index];
-    const char *reason =
-        info->role == CLQI_ROLE_NORM ? clqi_role_name(info->role) : state->container->why_kept(state->model, index);
+    const char *reason = info->role == CLQI_ROLE_NORM || info->role == CLQI_ROLE_SPECIAL
+                             ? clqi_role_name(info->role)
+                             : state->container->why_kept(state->model, index);
     if (reason)
         return reason;
     if (state->model->table.tensors[index].count == 0)
@@ -96,7 +97,12 @@ static void warn_of_expert_stacks(const clqi_model *model, const clqi_request *r
         first = first ? first : model->table.tensors[i].name;
         bytes += model->table.tensors[i].bytes;
     }
-    if (first)
+    if (first && (model->family.traits & CLQI_WANTS_STACKS))
+        clqi_warn(notifier,
+                  "%llu bytes of experts are copied, not quantized: transformers loads those of a %s model only as one "
+                  "unquantized tensor (%s)",
+                  (unsigned long long)bytes, model->type, first);
+    else if (first)
         clqi_warn(notifier,
                   "%llu bytes of experts are copied, not quantized: they are stored as one tensor (%s), whose axis "
                   "order is not known for the model type '%s'",

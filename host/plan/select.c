@@ -92,7 +92,8 @@ static void choose_group_size(const selector *state, clqi_format *format)
 static void keep_misfits(const selector *state)
 {
     clqi_plan *plan = state->plan;
-    name_list misfits = {0}, peers = {0};
+    name_list misfits = {0}, others = {0}, peers = {0};
+    clqi_text other_reason = {0};
     for (size_t i = 0; i < plan->model->table.count; i++) {
         clqi_choice *choice = &plan->choices[i];
         if (!choice->format)
@@ -101,7 +102,10 @@ static void keep_misfits(const selector *state)
         if (choice->why_kept) {
             choice->format = NULL;
             agreement_of(state, i)->is_kept = true;
-            note_name(&misfits, plan, i);
+            const bool is_usual = strcmp(choice->why_kept, CLQI_NOT_DIVISIBLE) == 0;
+            if (!is_usual && !others.count)
+                clqi_text_append(&other_reason, "left alone, because %s", choice->why_kept);
+            note_name(is_usual ? &misfits : &others, plan, i);
         }
     }
     for (size_t i = 0; i < plan->model->table.count; i++) {
@@ -115,6 +119,7 @@ static void keep_misfits(const selector *state)
             plan->formats[choice->format - plan->formats].tensor_count++;
     }
     warn_of(state, &misfits, "left alone, because the scheme's blocks do not divide their shape");
+    warn_of(state, &others, other_reason.chars);
     warn_of(state, &peers, "left alone, because runtimes fuse them with a layer that is");
 }
 

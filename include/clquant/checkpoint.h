@@ -63,6 +63,7 @@ typedef struct clq_checkpoint_summary {
     double snr_db;                  /* over all quantized tensors; NaN if nothing was measured */
     bool snr_is_sampled;            /* from evenly spaced rows, unless the context verifies everything */
     double seconds;                 /* of the whole job */
+    const char *notes;              /* on loading the output, each a line with its newline; often empty */
 } clq_checkpoint_summary;
 
 /* What became of one tensor. Later versions add fields at the end. */

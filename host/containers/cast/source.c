@@ -64,7 +64,7 @@ clq_status clqi_file_source_open(const char *path, const clqi_tensor_hints *hint
         return CLQI_OUT_OF_MEMORY(error);
     source->base = (clqi_source){.read = read_tile, .release = release};
     clqi_model *model = &source->base.model;
-    *model = (clqi_model){.path = path ? path : "the generated input", .type = "", .family = &clqi_default_family};
+    *model = (clqi_model){.path = path ? path : "the generated input", .type = ""};
     if (!path)
         return clqi_tensor_table_add(&source->file.table, hints->name, clqi_stored_dtype_of(hints->dtype), hints->rank,
                                      hints->shape, error);

@@ -1,288 +1,92 @@
-/* config.json's quantization_config.
- *
- * Its lists are matched against the loaded model, whose names can differ from the file's: loaders add and reorder
- * prefixes. So beside each name stands a pattern of its shortest ending that fits no layer that is treated otherwise.
- */
+/* An output's config.json. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "containers/compressed_tensors/layout.h"
+#include "containers/compressed_tensors/lists.h"
 #include "containers/compressed_tensors/source.h"
-#include "io/writer.h"
+#include "containers/compressed_tensors/transformers_faults.h"
 #include "model/names.h"
 
-#define ANY_PREFIX "re:(.*\\.)?"
-
-/* A treatment is LEFT_ALONE, or 1 + the index of a format. */
-enum {
-    LEFT_ALONE = 0,
-    UNSEEN = -1,
-    SEVERAL = -2,
-};
-
-typedef struct lister {
-    const clqi_model *model;
-    const clqi_plan *plan;
-    bool is_mixed;
-    json_t *endings;     /* the treatment of the names that have each ending */
-    json_t *whole_names; /* the same, for names that are no more than that ending */
-    json_t *lists;       /* for each treatment an ordered set, as an object's keys */
-    bool failed;         /* for lack of memory */
-} lister;
-
-static size_t treatment_of(const lister *state, size_t index)
+static size_t format_of_experts(const clqi_plan *plan)
 {
-    const clqi_format *format = state->plan->choices[index].format;
-    return format ? (size_t)(format - state->plan->formats) + 1 : LEFT_ALONE;
-}
-
-/* A loader may take any matrix for a linear layer, so the config must say if it is left alone. */
-static bool is_matrix(const lister *state, size_t index)
-{
-    return clqi_role_is_matrix(state->model->infos[index].role);
-}
-
-static bool is_listed(const lister *state, size_t index)
-{
-    return is_matrix(state, index) && (state->is_mixed || treatment_of(state, index) == LEFT_ALONE);
-}
-
-static const char *bare_name(const lister *state, size_t index)
-{
-    return clqi_without_wrappers(state->model->table.tensors[index].name);
-}
-
-static const char *previous_part(const char *name, const char *part)
-{
-    const char *dot = part > name ? memrchr(name, '.', (size_t)(part - 1 - name)) : NULL;
-    return dot ? dot + 1 : name;
-}
-
-/* From the part before the layer's number, or else the last two parts of the module. */
-static const char *shortest_ending(const char *name, size_t length)
-{
-    const char *number = clqi_layer_number(name, length);
-    return previous_part(name, number ? number : previous_part(name, name + length + 1));
-}
-
-static void note_treatment(json_t *seen, size_t treatment)
-{
-    const bool is_first = json_integer_value(seen) == UNSEEN || json_integer_value(seen) == (json_int_t)treatment;
-    json_integer_set(seen, is_first ? (json_int_t)treatment : SEVERAL);
-}
-
-static bool has_only(const json_t *names, const char *name, size_t treatment)
-{
-    return json_integer_value(json_object_get(names, name)) == (json_int_t)treatment;
-}
-
-static void collect_endings(lister *state)
-{
-    const size_t count = state->model->table.count;
-    for (size_t i = 0; i < count; i++) {
-        if (!is_listed(state, i))
-            continue;
-        const char *name = bare_name(state, i);
-        state->failed |= json_object_set_new_nocheck(state->whole_names, name, json_integer(UNSEEN)) != 0;
-        for (const char *ending = shortest_ending(name, clqi_module_length(name)); ending;
-             ending = ending > name ? previous_part(name, ending) : NULL)
-            state->failed |= json_object_set_new_nocheck(state->endings, ending, json_integer(UNSEEN)) != 0;
+    for (size_t i = 0; i < plan->model->table.count; i++) {
+        const char *name = plan->model->table.tensors[i].name;
+        if (plan->choices[i].format && clqi_experts_length(name, clqi_module_length(name)))
+            return (size_t)(plan->choices[i].format - plan->formats);
     }
-    for (size_t i = 0; i < count; i++) {
-        if (!is_matrix(state, i))
-            continue;
-        note_treatment(json_object_get(state->whole_names, bare_name(state, i)), treatment_of(state, i));
-        for (const char *ending = bare_name(state, i); strchr(ending, '.'); ending = strchr(ending, '.') + 1)
-            note_treatment(json_object_get(state->endings, ending), treatment_of(state, i));
-    }
+    return plan->main_format;
 }
 
-static void write_escaped(clqi_writer *writer, const char *text, size_t length)
+/* The groups start with the main one. But transformers 5 decodes the experts by the first group whose patterns say
+ * "experts", as those of shared experts do too; if that is the wrong one, the experts' own group comes first. */
+static size_t first_format(const clqi_plan *plan, const json_t *lists)
 {
-    for (size_t i = 0; i < length; i++) {
-        if (strchr(".^$*+?()[]{}|\\", text[i]))
-            clqi_write_text(writer, "\\");
-        clqi_write_bytes(writer, &text[i], 1);
+    const size_t experts = format_of_experts(plan);
+    for (size_t i = plan->main_format; i != experts; i = (i + 1) % plan->format_count) {
+        if (clqi_family_fuses_experts(&plan->model->family) && clqi_targets_say_experts(json_array_get(lists, i + 1)))
+            return experts;
     }
+    return plan->main_format;
 }
 
-static void add_entry(lister *state, size_t treatment, clqi_writer *writer)
+/* transformers 5 can also decode the weights as it reads them, which some families need. It then knows one group. */
+static bool asks_to_dequantize(const clqi_plan *plan)
 {
-    char *entry = NULL;
-    state->failed |= clqi_writer_finish(writer, &entry, NULL, NULL) != CLQ_OK ||
-                     json_object_set_new_nocheck(json_array_get(state->lists, treatment), entry, json_null());
-    free(entry);
-}
-
-static void add_pattern(lister *state, size_t treatment, const char *start, const char *text, size_t length,
-                        const char *end)
-{
-    clqi_writer writer = {0};
-    clqi_write_text(&writer, start);
-    /* A layer's experts are treated alike, so one pattern serves them all. */
-    const size_t experts_length = clqi_experts_length(text, length);
-    if (experts_length) {
-        const char *rest = strchr(text + experts_length + 1, '.');
-        write_escaped(&writer, text, experts_length);
-        clqi_write_text(&writer, "\\.\\w+");
-        length -= (size_t)(rest - text);
-        text = rest;
-    }
-    write_escaped(&writer, text, length);
-    clqi_write_text(&writer, end);
-    add_entry(state, treatment, &writer);
-}
-
-static void list_layer(lister *state, size_t index)
-{
-    const char *stored = state->model->table.tensors[index].name, *name = bare_name(state, index);
-    const size_t treatment = treatment_of(state, index), length = clqi_module_length(name);
-    if (treatment == LEFT_ALONE || !clqi_experts_length(name, length)) {
-        clqi_writer exact = {0};
-        clqi_write_bytes(&exact, stored, clqi_module_length(stored));
-        add_entry(state, treatment, &exact);
-    }
-    for (const char *ending = shortest_ending(name, length); length; ending = previous_part(name, ending)) {
-        const size_t ending_length = length - (size_t)(ending - name);
-        if (has_only(state->endings, ending, treatment))
-            add_pattern(state, treatment, ANY_PREFIX, ending, ending_length, "$");
-        else if (ending > name)
-            continue;
-        else if (has_only(state->whole_names, name, treatment))
-            add_pattern(state, treatment, "re:" CLQI_WRAPPERS_EXPRESSION, name, length, "$");
-        else
-            add_pattern(state, treatment, "re:", stored, clqi_module_length(stored), "$");
-        break;
-    }
-}
-
-static bool has_quantized_inside(const lister *state, const char *module, size_t length)
-{
-    for (size_t i = 0; i < state->model->table.count; i++) {
-        const char *name = state->model->table.tensors[i].name;
-        for (const char *part = name; state->plan->choices[i].format && strchr(part, '.');
-             part = strchr(part, '.') + 1) {
-            if (strncmp(part, module, length) == 0 && part[length] == '.')
-                return true;
-        }
+    for (size_t i = 0; clqi_plan_used_formats(plan) == 1 && i < plan->model->table.count; i++) {
+        const clqi_format *format = plan->choices[i].format;
+        if (format && clqi_needs_decoding_on_load(plan->model, i, clqi_format_is_packed(format)))
+            return true;
     }
     return false;
 }
 
-/* Loaders also rename what is inside towers and experts, so those get a pattern for the whole. */
-static void list_whole_module(lister *state, const char *module, size_t length, json_t *seen)
+static clq_status describe(clqi_checkpoint_sink *sink, const json_t *lists, clq_error *error)
 {
-    char key[256];
-    if (length >= sizeof key || json_object_size(seen) >= 1000)
-        return;
-    (void)snprintf(key, sizeof key, "%.*s", (int)length, module);
-    if (json_object_get(seen, key))
-        return;
-    state->failed |= json_object_set_new_nocheck(seen, key, json_null()) != 0;
-    if (!has_quantized_inside(state, module, length))
-        add_pattern(state, LEFT_ALONE, ANY_PREFIX, module, length, "(\\..*)?$");
-}
-
-static void list_whole_modules(lister *state)
-{
-    json_t *seen = json_object();
-    for (size_t i = 0; i < state->model->table.count; i++) {
-        const clqi_tensor_info *info = &state->model->infos[i];
-        const char *name = state->model->table.tensors[i].name;
-        const char *end = name + (state->plan->choices[i].is_included ? 0 : info->whole_length);
-        /* Loaders rename some routers, PhiMoE's for one. */
-        if (!state->plan->choices[i].format && clqi_name_ends_with(name, ".gate.weight"))
-            list_whole_module(state, "router", strlen("router"), seen);
-        if (end == name)
-            continue;
-        const char *start =
-            is_matrix(state, i) ? previous_part(name, end + 1) : shortest_ending(name, info->whole_length);
-        list_whole_module(state, start, (size_t)(end - start), seen);
-    }
-    json_decref(seen);
-}
-
-/* Heads that are tied, or that a loader adds, are linear layers that the file lacks. None is in a numbered layer. */
-static void list_absent_layers(lister *state)
-{
-    clqi_writer writer = {0};
-    bool has_quantized_head = false;
-    clqi_write_text(&writer, "re:(?!(.*\\.)?\\d+\\.)");
-    for (size_t i = 0; i < state->model->table.count; i++) {
-        const char *name = bare_name(state, i);
-        const size_t length = clqi_module_length(name);
-        if (!state->plan->choices[i].format || clqi_layer_number(name, length))
-            continue;
-        const char *ending = shortest_ending(name, length);
-        clqi_write_text(&writer, "(?!(.*\\.)?");
-        write_escaped(&writer, ending, length - (size_t)(ending - name));
-        clqi_write_text(&writer, "$)");
-        has_quantized_head |= clqi_name_ends_with(name, "lm_head.weight");
-    }
-    clqi_write_text(&writer, ".+");
-    if (!has_quantized_head) {
-        state->failed |= json_object_set_new(json_array_get(state->lists, LEFT_ALONE), "lm_head", json_null()) != 0;
-        add_pattern(state, LEFT_ALONE, ANY_PREFIX, "lm_head", strlen("lm_head"), "$");
-    }
-    add_entry(state, LEFT_ALONE, &writer);
-}
-
-static json_t *keys_of(json_t *set)
-{
-    json_t *keys = json_array();
-    for (void *at = json_object_iter(set); at; at = json_object_iter_next(set, at)) {
-        if (json_array_append_new(keys, json_string_nocheck(json_object_iter_key(at)))) {
-            json_decref(keys);
-            return NULL;
-        }
-    }
-    return keys;
-}
-
-static json_t *describe(lister *state)
-{
-    collect_endings(state);
-    list_absent_layers(state);
-    list_whole_modules(state);
-    for (size_t i = 0; i < state->model->table.count; i++) {
-        if (is_listed(state, i))
-            list_layer(state, i);
-    }
-    json_t *groups = json_object();
-    const clqi_plan *plan = state->plan;
+    const clqi_plan *plan = sink->base.plan;
+    const size_t first = sink->first_format = first_format(plan, lists);
     const char *storage = "mixed-precision";
+    json_t *groups = json_object();
+    bool failed = false;
     for (size_t i = 0; i < plan->format_count; i++) {
-        const size_t index = (plan->main_format + i) % plan->format_count;
+        const size_t index = (first + i) % plan->format_count;
         const clqi_format *format = &plan->formats[index];
         if (!format->tensor_count)
             continue;
         char name[32];
         (void)snprintf(name, sizeof name, "group_%zu", json_object_size(groups));
-        json_t *targets =
-            state->is_mixed ? keys_of(json_array_get(state->lists, index + 1)) : json_pack("[s]", "Linear");
-        state->failed |= json_object_set_new(groups, name, clqi_format_describe(format, targets)) != 0;
-        storage = state->is_mixed ? storage : clqi_storage_of(format)->format;
+        json_t *targets = json_incref(json_array_get(lists, index + 1));
+        failed |= json_object_set_new(groups, name, clqi_format_describe(format, targets)) != 0;
+        if (clqi_plan_used_formats(plan) == 1)
+            storage = clqi_storage_of(format)->format;
     }
-    return json_pack("{s:s, s:s, s:s, s:o, s:o}", "quant_method", "compressed-tensors", "format", storage,
-                     "quantization_status", "compressed", "config_groups", groups, "ignore",
-                     keys_of(json_array_get(state->lists, LEFT_ALONE)));
+    json_t *made = json_pack("{s:s, s:s, s:s, s:o, s:O}", "quant_method", "compressed-tensors", "format", storage,
+                             "quantization_status", "compressed", "config_groups", groups, "ignore",
+                             json_array_get(lists, CLQI_LEFT_ALONE));
+    if (asks_to_dequantize(plan))
+        failed |= json_object_set_new(made, "dequantize", json_true()) != 0;
+    failed |= json_object_set_new(sink->config, "quantization_config", made) != 0;
+    return failed ? CLQI_OUT_OF_MEMORY(error) : CLQ_OK;
 }
 
-static clq_status add_quantization(const clqi_plan *plan, json_t *config, clq_error *error)
+const json_t *clqi_group_of(const clqi_checkpoint_sink *sink, const clqi_format *format)
 {
-    lister state = {plan->model, plan, .endings = json_object(), .whole_names = json_object(), .lists = json_array()};
-    size_t groups = 0;
-    for (size_t i = 0; i <= plan->format_count; i++) {
-        state.failed |= json_array_append_new(state.lists, json_object()) != 0;
-        groups += i < plan->format_count && plan->formats[i].tensor_count;
-    }
-    state.is_mixed = groups > 1;
-    const bool is_set = json_object_set_new(config, "quantization_config", describe(&state)) == 0;
-    json_decref(state.lists);
-    json_decref(state.whole_names);
-    json_decref(state.endings);
-    return is_set && !state.failed ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
+    const clqi_plan *plan = sink->base.plan;
+    json_t *groups = json_object_get(json_object_get(sink->config, "quantization_config"), "config_groups");
+    void *at = json_object_iter(groups);
+    for (size_t i = sink->first_format; &plan->formats[i] != format; i = (i + 1) % plan->format_count)
+        at = plan->formats[i].tensor_count ? json_object_iter_next(groups, at) : at;
+    return json_object_iter_value(at);
+}
+
+static clq_status add_quantization(clqi_checkpoint_sink *sink, clq_error *error)
+{
+    json_t *lists = NULL;
+    clq_status status = clqi_make_lists(sink->base.plan, &lists, error);
+    if (status == CLQ_OK)
+        status = describe(sink, lists, error);
+    json_decref(lists);
+    return status;
 }
 
 static clq_status restate_dtype(json_t *config, clq_dtype dtype, clq_error *error)
@@ -327,6 +131,6 @@ clq_status clqi_make_config(clqi_checkpoint_sink *sink, clq_dtype float_dtype, c
     }
     if (!plan->format_count)
         return CLQ_OK;
-    CLQI_TRY(add_quantization(plan, config, error));
+    CLQI_TRY(add_quantization(sink, error));
     return add_cache_scheme(plan, json_object_get(config, "quantization_config"), error);
 }

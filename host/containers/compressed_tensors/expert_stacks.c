@@ -1,4 +1,4 @@
-/* Putting a plain model's experts back into stacks. */
+/* Putting experts that are not quantized back into stacks. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -70,6 +70,35 @@ clq_status clqi_stack_experts(clqi_checkpoint_sink *sink, clq_error *error)
             if (clqi_name_ends_with(table->tensors[i].name, stacks[j].first_suffix))
                 CLQI_TRY(place_stack(sink, i, &stacks[j], error));
         }
+    }
+    return CLQ_OK;
+}
+
+/* The matrices of a stack follow each other in the model. */
+static clq_status restack(clqi_checkpoint_sink *sink, size_t first, clq_error *error)
+{
+    const clqi_plan *plan = sink->base.plan;
+    const clqi_model *model = plan->model;
+    const clqi_tensor_info *info = &model->infos[first];
+    const clqi_stored_tensor *stack =
+        clqi_tensor_table_find(&model->folder.shards[info->shard].table, info->stored_name);
+    const clqi_stored_dtype dtype = plan->choices[first].dtype;
+    const uint64_t bytes = model->table.tensors[first].count * clqi_stored_dtype_bits(dtype) / 8;
+    for (size_t i = first; i < model->table.count && model->infos[i].stored_name == info->stored_name; i++) {
+        sink->base.placements[i] = (clqi_placement){.file = info->shard, .bytes = bytes};
+        sink->entries[i] =
+            (clqi_shard_entry){.parts = {(uint32_t)sink->tables[info->shard].count + 1}, .offset = (i - first) * bytes};
+    }
+    return clqi_tensor_table_add(&sink->tables[info->shard], stack->name, dtype, stack->rank, stack->shape, error);
+}
+
+clq_status clqi_restack_kept_experts(clqi_checkpoint_sink *sink, clq_error *error)
+{
+    const clqi_plan *plan = sink->base.plan;
+    for (size_t i = 0; i < plan->model->table.count; i++) {
+        if (!plan->choices[i].format && !sink->entries[i].parts[CLQI_WEIGHT_VALUES] &&
+            clqi_model_restacks(plan->model, i))
+            CLQI_TRY(restack(sink, i, error));
     }
     return CLQ_OK;
 }

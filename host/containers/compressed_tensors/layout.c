@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "containers/compressed_tensors/decode.h"
+#include "containers/compressed_tensors/loaders.h"
 #include "io/json.h"
 #include "io/limits.h"
 #include "io/path.h"
@@ -151,8 +152,9 @@ clq_status clqi_checkpoint_sink_open(const clqi_plan *plan, const clqi_checkpoin
         return CLQI_OUT_OF_MEMORY(error);
     if (options->asked)
         CLQI_TRY(describe_settings(&sink->base, options, error));
-    else if (model->family->experts == CLQI_EXPERTS_IN_OUT)
+    else if (model->family.experts == CLQI_EXPERTS_IN_OUT)
         CLQI_TRY(clqi_stack_experts(sink, error));
+    CLQI_TRY(clqi_restack_kept_experts(sink, error));
     for (size_t i = 0; i < model->table.count; i++) {
         if (!sink->entries[i].parts[CLQI_WEIGHT_VALUES])
             CLQI_TRY(place_tensor(sink, i, error));
@@ -161,5 +163,7 @@ clq_status clqi_checkpoint_sink_open(const clqi_plan *plan, const clqi_checkpoin
     }
     for (size_t i = 0; i < model->folder.shard_count; i++)
         CLQI_TRY(plan_shard(sink, i, error));
+    if (options->asked)
+        clqi_note_loading(&sink->base);
     return clqi_make_config(sink, options->float_dtype, error);
 }

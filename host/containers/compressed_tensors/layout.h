@@ -8,9 +8,9 @@
 /* Where one tensor lies in its shard. */
 typedef struct clqi_shard_entry {
     uint32_t parts[CLQI_WEIGHT_PARTS]; /* 1 + their indices in the shard's table; 0 for none */
-    /* These two are for an expert's matrix that goes, transposed, into a stack of all experts. */
+    /* These two are for an expert's matrix that goes into a stack of all experts. */
     uint64_t offset;
-    uint64_t column_stride;
+    uint64_t column_stride; /* 0 unless it is transposed there */
 } clqi_shard_entry;
 
 typedef struct clqi_checkpoint_sink {
@@ -18,6 +18,7 @@ typedef struct clqi_checkpoint_sink {
     clqi_tensor_table *tables; /* one for each file */
     clqi_shard_entry *entries; /* one for each of the model's tensors */
     json_t *config;            /* NULL if the output gets none */
+    size_t first_format;       /* the index of that of the config's first group */
     const clqi_side_files *side_files;
 } clqi_checkpoint_sink;
 
@@ -30,8 +31,14 @@ char *clqi_name_in_output(const clqi_plan *plan, const char *name);
 /* Makes the model's config without its old quantization, and with the plan's. */
 clq_status clqi_make_config(clqi_checkpoint_sink *sink, clq_dtype float_dtype, clq_error *error);
 
+/* The format's member of the config_groups that were made. */
+const json_t *clqi_group_of(const clqi_checkpoint_sink *sink, const clqi_format *format);
+
 /* Without a quantization_config, transformers wants some families' experts as one [experts, inputs, outputs]. */
 clq_status clqi_stack_experts(clqi_checkpoint_sink *sink, clq_error *error);
+
+/* Experts that came in a stack and are not quantized stay in it, since more loaders take them so. */
+clq_status clqi_restack_kept_experts(clqi_checkpoint_sink *sink, clq_error *error);
 
 /* "none", "dynamic" or "static". */
 const char *clqi_activations_name(clq_activations activations);

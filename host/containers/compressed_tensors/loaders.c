@@ -1,13 +1,42 @@
 #include "containers/compressed_tensors/loaders.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "base/size.h"
+#include "containers/compressed_tensors/transformers_faults.h"
+
 #include "containers/compressed_tensors/layout.h"
 #include "model/names.h"
 
+enum {
+    MARLIN_OUTPUTS = 64,
+};
+
+/* Some models have adapters built in, and those have other matrices in their layers too. */
+static bool is_adapter(const clqi_model *model)
+{
+    bool has_lora = false;
+    for (size_t i = 0; i < model->table.count; i++) {
+        const clqi_stored_tensor *tensor = &model->table.tensors[i];
+        const bool is_lora = strstr(tensor->name, "lora_") != NULL;
+        if (!is_lora && tensor->rank == 2 && clqi_layer_number(tensor->name, clqi_module_length(tensor->name)) &&
+            model->folder.config)
+            return false;
+        has_lora |= strstr(tensor->name, ".lora_A.") || strstr(tensor->name, ".lora_down.");
+    }
+    return has_lora;
+}
+
 clq_status clqi_compressed_tensors_check_model(const clqi_model *model, clq_error *error)
 {
+    if (is_adapter(model))
+        return CLQI_FAIL(error, CLQ_UNSUPPORTED,
+                         "%s: this is a LoRA adapter, not a model. Merge it into its base model first (PEFT's "
+                         "merge_and_unload(), then save_pretrained()), and quantize that",
+                         model->path);
     for (size_t i = 0; i < model->table.count; i++) {
-        if (clqi_family_transposes(model->family, &model->table.tensors[i]))
+        if (clqi_family_transposes(&model->family, &model->table.tensors[i]))
             return CLQI_FAIL(error, CLQ_UNSUPPORTED,
                              "%s: GPT-2's family stores its layers transposed, as Conv1D, which the compressed-tensors "
                              "format cannot describe",
@@ -31,61 +60,152 @@ const char *clqi_why_loaders_need_floats(const clqi_model *model, size_t tensor)
     return NULL;
 }
 
+/* The gates of a linear attention have a row for each head. */
+static bool is_too_short_for_marlin(const clqi_model *model, size_t tensor)
+{
+    const char *name = model->table.tensors[tensor].name;
+    if (!clqi_name_ends_with(name, ".in_proj_a.weight") && !clqi_name_ends_with(name, ".in_proj_b.weight") &&
+        !clqi_name_ends_with(name, ".in_proj_ba.weight"))
+        return false;
+    uint64_t outputs = 0;
+    for (size_t i = model->infos[tensor].first_fused; i != CLQI_NO_TENSOR; i = model->infos[i].next_fused)
+        outputs += model->table.tensors[i].shape[0];
+    return outputs % MARLIN_OUTPUTS != 0;
+}
+
 /* Loaders work out the group size from the shapes, so a short last group would load with wrong values. */
 const char *clqi_why_loaders_misread(const clqi_model *model, size_t tensor, const clqi_format *format)
 {
     const uint64_t *shape = model->table.tensors[tensor].shape;
-    const bool divides =
-        shape[0] % format->scheme->block_rows == 0 && shape[1] % clqi_max(clqi_format_group(format), 1) == 0;
-    return divides ? NULL : "the scheme's blocks do not divide it";
+    if (shape[0] % format->scheme->block_rows != 0 || shape[1] % clqi_max(clqi_format_group(format), 1) != 0)
+        return CLQI_NOT_DIVISIBLE;
+    if (clqi_storage_of(format)->codes == CLQI_STORED_I32 && is_too_short_for_marlin(model, tensor))
+        return "Marlin's kernels need a multiple of 64 outputs";
+    return NULL;
 }
 
-static bool has_experts_in(const clqi_plan *plan, const clqi_format *format)
+static clqi_format *dynamic_twin(clqi_plan *plan, const clqi_format *format)
+{
+    clqi_format *twin = plan->formats;
+    while (twin < plan->formats + plan->format_count &&
+           (twin->scheme != format->scheme || twin->activations != CLQ_ACTIVATIONS_DYNAMIC))
+        twin++;
+    if (twin == plan->formats + plan->format_count) {
+        *twin = *format;
+        twin->activations = CLQ_ACTIVATIONS_DYNAMIC;
+        twin->tensor_count = 0;
+        plan->format_count++;
+    }
+    return twin;
+}
+
+void clqi_fit_experts(clqi_plan *plan)
 {
     for (size_t i = 0; i < plan->model->table.count; i++) {
         const char *name = plan->model->table.tensors[i].name;
-        if (plan->choices[i].format == format && clqi_experts_length(name, clqi_module_length(name)))
-            return true;
+        const clqi_format *format = plan->choices[i].format;
+        if (!format || format->activations != CLQ_ACTIVATIONS_STATIC || clqi_format_has_global_scale(format) ||
+            !clqi_experts_length(name, clqi_module_length(name)))
+            continue;
+        clqi_format *twin = dynamic_twin(plan, format);
+        plan->formats[format - plan->formats].tensor_count--;
+        twin->tensor_count++;
+        plan->choices[i].format = twin;
     }
-    return false;
 }
 
-/* transformers 5 dequantizes experts to fuse them, and then knows no global scale, zero point, block or MXFP8 scale. */
-static bool survives_fusing(const clqi_format *format)
+static bool has_encoder_and_decoder(const clqi_model *model)
 {
-    if (clqi_storage_of(format)->codes == CLQI_STORED_F8_E4M3)
-        return clqi_format_group(format) == 0;
-    return !clqi_format_has_global_scale(format) && !format->options.asymmetric;
+    return json_is_true(json_object_get(model->folder.config, "is_encoder_decoder")) ||
+           clqi_is_listed("t5 mt5 umt5 whisper", model->type, strlen(model->type));
 }
 
-static void warn_of_format(const clqi_plan *plan, const clqi_format *format, const clqi_notifier *notifier)
+void clqi_note_loading(clqi_sink *sink)
 {
-    const clqi_model *model = plan->model;
-    const clqi_storage *storage = clqi_storage_of(format);
-    if (model->family->experts != CLQI_EXPERTS_IN_OUT && !survives_fusing(format) && has_experts_in(plan, format))
-        clqi_warn(notifier,
-                  "transformers 5 (as of 5.27) cannot read experts in %s%s: it fails, or loads wrong weights. Use "
-                  "another loader, or --layer-scheme experts=mxfp4 (or fp8, int8, symmetric int4)",
-                  format->options.asymmetric ? "asymmetric " : "", storage->scheme);
-    if ((storage->codes == CLQI_STORED_U8 || storage->codes == CLQI_STORED_I32) && model->family->loader_reads_weights)
-        clqi_warn(notifier,
-                  "transformers 5 (as of 5.27) cannot load a %s model in %s, whose weights are packed. Use another "
-                  "loader, or --scheme fp8",
-                  model->type, storage->scheme);
-    if (storage->scale_type && model->folder.config && model->dtype != CLQ_BF16)
-        clqi_warn(notifier, "the model is %s, but transformers loads %s only with dtype=torch.bfloat16",
-                  clq_dtype_name(model->dtype), storage->scheme);
-}
-
-void clqi_warn_of_loaders(const clqi_plan *plan, clq_activations wanted, const clqi_notifier *notifier)
-{
+    const clqi_plan *plan = sink->plan;
+    if (plan->model->folder.config && !(plan->model->family.traits & CLQI_TESTED))
+        clqi_text_append(
+            &sink->notes,
+            "The model type '%.100s' is untested: compare its outputs with the original's before you rely on them.\n",
+            plan->model->type);
+    /* transformers decodes the weights in the model's first call, but generate() calls the encoder before that. */
+    if (has_encoder_and_decoder(plan->model))
+        clqi_text_append(&sink->notes, "To use generate() in transformers, %s.\n",
+                         clqi_plan_used_formats(plan) == 1
+                             ? "load it with quantization_config=CompressedTensorsConfig(run_compressed=False)"
+                             : "first call model.hf_quantizer.compressor.decompress_model(model)");
     for (const clqi_format *format = plan->formats; format < plan->formats + plan->format_count; format++) {
+        if (format->tensor_count && format->scheme->scale_format == CLQ_SCALE_E8M0 &&
+            format->activations == CLQ_ACTIVATIONS_NONE)
+            clqi_text_append(&sink->notes,
+                             "vLLM quantizes the activations of %s too, on a GPU that can multiply in it.\n",
+                             format->scheme->name);
+    }
+}
+
+static void warn_of_outliers(const clqi_plan *plan, const clqi_notifier *notifier)
+{
+    size_t count = 0, worst = CLQI_NO_TENSOR;
+    for (size_t i = 0; i < plan->model->table.count; i++) {
+        const clqi_choice *choice = &plan->choices[i];
+        if (!choice->has_input_outliers || !choice->format || !choice->format->scheme->is_integer ||
+            choice->format->activations != CLQ_ACTIVATIONS_STATIC)
+            continue;
+        if (count++ == 0 || choice->input_amax > plan->choices[worst].input_amax)
+            worst = i;
+    }
+    if (count)
+        clqi_warn(notifier,
+                  "the table shows outliers in the inputs of %zu layers, such as %s, so one int8 scale for each will "
+                  "cost much accuracy. Use --activations dynamic, or --scheme fp8",
+                  count, plan->model->table.tensors[worst].name);
+}
+
+static clq_status warn_of_transformers(const clqi_checkpoint_sink *sink, const clqi_notifier *notifier,
+                                       clq_error *error)
+{
+
+    const clqi_plan *plan = sink->base.plan;
+    const json_t **groups = (const json_t **)calloc(plan->model->table.count + 1, sizeof(json_t *));
+    if (!groups)
+        return CLQI_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < plan->model->table.count; i++)
+        groups[i] = plan->choices[i].format ? clqi_group_of(sink, plan->choices[i].format) : NULL;
+    clqi_faults faults = {0};
+    clqi_transformers_faults(plan->model, json_object_get(sink->config, "quantization_config"), groups, &faults);
+    free((void *)groups);
+    for (const clqi_fault *fault = faults.items; fault < faults.items + faults.count; fault++) {
+        clqi_text subject = {0};
+        if (fault->subject)
+            clqi_text_append(&subject, ", %.*s", (int)clqi_module_length(fault->subject), fault->subject);
+        if (fault->subject && fault->count > 1)
+            clqi_text_append(&subject, " and %zu more", fault->count - 1);
+        clqi_warn(notifier, "%s%sin transformers 5 (as of 5.27)%s: %s", plan->label ? plan->label : "",
+                  plan->label ? ": " : "", subject.chars, fault->message.chars);
+    }
+    return CLQ_OK;
+}
+
+clq_status clqi_warn_of_loaders(const clqi_sink *sink, clq_activations wanted, const clqi_notifier *notifier,
+                                clq_error *error)
+{
+    const clqi_plan *plan = sink->plan;
+    for (const clqi_format *format = plan->formats; format < plan->formats + plan->format_count; format++) {
+        const clqi_storage *storage = clqi_storage_of(format);
         if (!format->tensor_count)
             continue;
-        warn_of_format(plan, format, notifier);
-        if (wanted != CLQ_ACTIVATIONS_DEFAULT && wanted != format->activations)
-            clqi_warn(notifier, "%s has no %s activations, so they are %s", format->scheme->name,
+        if (storage->scale_type && plan->model->folder.config && plan->model->dtype != CLQ_BF16)
+            clqi_warn(notifier, "the model is %s, but transformers loads %s only with dtype=torch.bfloat16",
+                      clq_dtype_name(plan->model->dtype), storage->scheme);
+        if (wanted == CLQ_ACTIVATIONS_STATIC && format->activations == CLQ_ACTIVATIONS_DYNAMIC &&
+            storage->input_max != 0)
+            clqi_warn(notifier, "vLLM takes no static activations for %s experts, so theirs are dynamic",
+                      storage->scheme);
+        else if (wanted != CLQ_ACTIVATIONS_DEFAULT && wanted != format->activations)
+            clqi_warn(notifier, "%s has no %s activations, so they are %s", storage->scheme,
                       clqi_activations_name(wanted),
                       format->activations == CLQ_ACTIVATIONS_NONE ? "not quantized" : "dynamic");
     }
+    warn_of_outliers(plan, notifier);
+    return warn_of_transformers((const clqi_checkpoint_sink *)sink, notifier, error);
 }

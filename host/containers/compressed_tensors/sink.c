@@ -87,7 +87,7 @@ static clq_status write_tile(clqi_tile_writer *writer, clqi_tile tile, const clq
     const clqi_shard_entry *entry = &sink_of(writer)->entries[tile.tensor];
     const uint64_t element = clq_dtype_size(values->dtype);
     if (!entry->column_stride)
-        return write_part(writer, tile.tensor, CLQI_WEIGHT_VALUES, tile.first * element, values->data,
+        return write_part(writer, tile.tensor, CLQI_WEIGHT_VALUES, entry->offset + tile.first * element, values->data,
                           tile.count * element, error);
     const uint64_t columns = values->shape[1], run = values->shape[0] * element;
     CLQI_TRY(clqi_scratch_reserve(&writer->staging, tile.count * element, error));

@@ -21,7 +21,12 @@ typedef struct clqi_checkpoint_sink_options {
 clq_status clqi_checkpoint_sink_open(const clqi_plan *plan, const clqi_checkpoint_sink_options *options,
                                      clqi_sink **sink, clq_error *error);
 
+/* vLLM has no method for 8-bit experts with static activations, so these get dynamic ones. The plan must have room for
+ * one more format beside each that it has. */
+void clqi_fit_experts(clqi_plan *plan);
+
 /* Warns of what loaders will not take, and of activations other than the `wanted` ones. */
-void clqi_warn_of_loaders(const clqi_plan *plan, clq_activations wanted, const clqi_notifier *notifier);
+clq_status clqi_warn_of_loaders(const clqi_sink *sink, clq_activations wanted, const clqi_notifier *notifier,
+                                clq_error *error);
 
 #endif

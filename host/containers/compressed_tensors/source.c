@@ -60,7 +60,7 @@ static clq_status add_quantized(checkpoint_source *source, const clqi_stored_nam
     clqi_encoding_name(encoding, name, sizeof name);
     /* GPTQ stores an embedding or a Conv1D as it would the transposed linear layer, which nothing else shows. */
     if (clqi_name_ends_with(location.values.stored->name, "qweight") &&
-        (model->family->is_transposed || strstr(name, "embed_tokens")))
+        ((model->family.traits & CLQI_TRANSPOSED) || strstr(name, "embed_tokens")))
         return CLQI_FAIL(error, CLQ_UNSUPPORTED, "clquant cannot decode an embedding or a Conv1D from GPTQ or AWQ");
     const clqi_stored_dtype dtype = clqi_stored_dtype_of(model->dtype);
     if (!encoding->experts)
@@ -72,29 +72,42 @@ static clq_status add_quantized(checkpoint_source *source, const clqi_stored_nam
 /* How many matrices each expert has in this tensor: 0 if it is not one that can be split. */
 static uint64_t matrices_per_expert(const clqi_model *model, const clqi_stored_tensor *tensor)
 {
-    const clqi_expert_order order = model->family->experts;
+    const clqi_expert_order order = model->family.experts;
     if (order == CLQI_EXPERTS_UNKNOWN || tensor->rank != 3 || tensor->count == 0 ||
         !clqi_dtype_is_float(clqi_stored_dtype_native(tensor->dtype)))
         return 0;
     if (clqi_name_ends_with(tensor->name, ".experts.gate_up_proj"))
         return tensor->shape[order == CLQI_EXPERTS_OUT_IN ? 1 : 2] % 2 == 0 ? 2 : 0;
-    return clqi_name_ends_with(tensor->name, ".experts.down_proj");
+    return clqi_name_ends_with(tensor->name, ".experts.down_proj") ||
+           clqi_name_ends_with(tensor->name, ".experts.up_proj");
+}
+
+/* `half` tells the gate from up, where a stack has both. */
+static const char *expert_matrix(const clqi_family *family, const char *stack, uint64_t half)
+{
+    const char *name = family->expert_matrices ? family->expert_matrices : "gate_proj up_proj down_proj";
+    const uint64_t position =
+        clqi_name_ends_with(stack, ".down_proj") ? 2 : half + clqi_name_ends_with(stack, ".up_proj");
+    for (uint64_t i = 0; i < position; i++)
+        name = strchr(name, ' ') + 1;
+    return name;
 }
 
 static clq_status add_experts(checkpoint_source *source, clqi_location location, uint64_t matrices, clq_error *error)
 {
     const clqi_stored_tensor *fused = location.values.stored;
-    const bool is_transposed = source->base.model.family->experts == CLQI_EXPERTS_IN_OUT;
+    const bool is_transposed = source->base.model.family.experts == CLQI_EXPERTS_IN_OUT;
     const uint64_t shape[2] = {fused->shape[is_transposed ? 2 : 1] / matrices, fused->shape[is_transposed ? 1 : 2]};
     const uint64_t element = fused->bytes / fused->count;
     location.stored_bytes = shape[0] * shape[1] * element;
     location.column_stride = is_transposed ? fused->shape[2] * element : 0;
     for (uint64_t i = 0; i < fused->shape[0] * matrices; i++) {
         const uint64_t half = i % matrices;
+        const char *matrix = expert_matrix(&source->base.model.family, fused->name, half);
         char name[CLQI_MAX_NAME_BYTES + 64];
-        (void)snprintf(name, sizeof name, "%.*s.%" PRIu64 ".%s_proj.weight",
+        (void)snprintf(name, sizeof name, "%.*s.%" PRIu64 ".%.*s.weight",
                        (int)(strrchr(fused->name, '.') - fused->name), fused->name, i / matrices,
-                       matrices == 1 ? "down" : (half ? "up" : "gate"));
+                       (int)strcspn(matrix, " "), matrix);
         location.offset = fused->offset + (i - half) * location.stored_bytes +
                           half * (is_transposed ? shape[0] * element : location.stored_bytes);
         CLQI_TRY(add_tensor(source, name, fused->dtype, 2, shape, &location, error));
@@ -232,7 +245,7 @@ clq_status clqi_checkpoint_source_open(const char *path, clqi_source **opened, c
     model->path = model->folder.path ? model->folder.path : model->folder.shards[0].path;
     const json_t *type = json_object_get(model->folder.config, "model_type");
     model->type = json_is_string(type) ? json_string_value(type) : "";
-    model->family = clqi_family_find(model->type);
+    model->family = clqi_family_of(model->folder.config);
     model->dtype = stated_dtype(model->folder.config);
     if (!model->dtype)
         model->dtype = commonest_dtype(&model->folder);

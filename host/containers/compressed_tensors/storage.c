@@ -149,6 +149,12 @@ clq_status clqi_preset_resolve(const clqi_preset *preset, const clq_checkpoint_o
     return CLQ_OK;
 }
 
+bool clqi_format_is_packed(const clqi_format *format)
+{
+    const clqi_stored_dtype codes = clqi_storage_of(format)->codes;
+    return codes == CLQI_STORED_U8 || codes == CLQI_STORED_I32;
+}
+
 uint64_t clqi_format_group(const clqi_format *format)
 {
     return format->options.group_size ? format->options.group_size : format->scheme->block_columns;
@@ -160,7 +166,7 @@ clqi_part_layout clqi_format_part(const clqi_format *format, clqi_weight_part pa
     const bool has_global_scale = clqi_format_has_global_scale(format);
     const uint64_t groups = clqi_format_group(format) ? shape[1] / clqi_format_group(format) : 1;
     if (part == CLQI_WEIGHT_VALUES) {
-        const char *name = codes == CLQI_STORED_U8 || codes == CLQI_STORED_I32 ? "weight_packed" : "weight";
+        const char *name = clqi_format_is_packed(format) ? "weight_packed" : "weight";
         const uint64_t width = clqi_divide_up(shape[1], clqi_stored_dtype_bits(codes) / format->scheme->bits);
         return (clqi_part_layout){name, codes, 2, {shape[0], width}};
     }

@@ -32,6 +32,9 @@ clq_status clqi_preset_resolve(const clqi_preset *preset, const clq_checkpoint_o
 
 const clqi_storage *clqi_storage_of(const clqi_format *format);
 
+/* Whether its codes are stored as weight_packed, and not as weight. */
+bool clqi_format_is_packed(const clqi_format *format);
+
 /* The columns in a group or a block; 0 for a whole row. */
 uint64_t clqi_format_group(const clqi_format *format);
 

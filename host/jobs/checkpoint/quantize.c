@@ -138,7 +138,7 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
     clqi_work *work = &job->runner.work;
     CLQI_TRY(clqi_requests_match(model, container, &job->options, notifier, requests, error));
     for (size_t i = 0; i < named->output_count; i++)
-        CLQI_TRY(clqi_plan_start(&job->plans[i], model, named->count, error));
+        CLQI_TRY(clqi_plan_start(&job->plans[i], model, 2 * named->count, error));
     if (job->options.activation_table)
         CLQI_TRY(clqi_read_activation_table(job, named->output_count, error));
     for (size_t i = 0; i < named->output_count; i++) {
@@ -148,6 +148,7 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
         plan->name = named->presets[i].scheme;
         plan->label = named->output_count > 1 ? plan->name : NULL;
         CLQI_TRY(clqi_plan_select(plan, container, requests, named->formats + named->output_count, notifier, error));
+        clqi_fit_experts(plan);
         if (plan->table)
             CLQI_TRY(clqi_plan_check_activations(plan, plan->table, error));
         if (job->has_fp8_cache)
@@ -155,7 +156,7 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
         const clqi_checkpoint_sink_options options = {
             .side_files = &job->side_files, .asked = &job->options, .calibration = job->calibration};
         CLQI_TRY(clqi_checkpoint_sink_open(plan, &options, &work->sinks[work->sink_count++], error));
-        clqi_warn_of_loaders(plan, job->options.activations, notifier);
+        CLQI_TRY(clqi_warn_of_loaders(work->sinks[i], job->options.activations, notifier, error));
     }
     if (!model->folder.config)
         clqi_warn(notifier, "%s has no config.json, so the output's holds only the quantization_config", model->path);

@@ -11,6 +11,7 @@ typedef struct output_report {
     clq_quantize_options *formats;
     clq_checkpoint_tensor *tensors;
     char *path;
+    clqi_text notes;
 } output_report;
 
 struct clq_checkpoint_report {
@@ -70,6 +71,7 @@ static clq_status report_output(const clqi_checkpoint_job *job, size_t index, ou
     output->formats = calloc(plan->format_count + 1, sizeof *output->formats);
     if (!output->tensors || !output->formats || (job->path && !output->path))
         return CLQI_OUT_OF_MEMORY(error);
+    output->notes = sink->notes;
     output->summary = (clq_checkpoint_summary){
         .path = output->path,
         .scheme = plan->name,
@@ -77,6 +79,7 @@ static clq_status report_output(const clqi_checkpoint_job *job, size_t index, ou
         .resumed_bytes = job->runner.resumed_bytes,
         .snr_db = NAN,
         .snr_is_sampled = clqi_context_verify(job->runner.context) != CLQ_VERIFY_ALL,
+        .notes = output->notes.chars,
     };
     for (size_t i = 0; i < sink->file_count; i++)
         output->summary.output_bytes += sink->files[i].bytes;

@@ -31,7 +31,10 @@ class TensorReport:
 
 @dataclass(frozen=True)
 class CheckpointReport:
-    """One output folder. `tensors` come worst first, and `snr_db` is over all that were quantized."""
+    """One output folder. `tensors` come worst first, and `snr_db` is over all that were quantized.
+
+    `notes` say what to know when loading it.
+    """
 
     path: Path | None
     scheme: str | None
@@ -41,6 +44,7 @@ class CheckpointReport:
     snr_db: float | None
     seconds: float
     tensors: list[TensorReport] = field(repr=False)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def quantized_input_bytes(self) -> int:
@@ -71,6 +75,7 @@ def _reports(report: Any) -> list[CheckpointReport]:
             snr_db=None if math.isnan(summary.snr_db) else summary.snr_db,
             seconds=summary.seconds,
             tensors=[_tensor_report(row) for row in _native.rows(lib.clq_checkpoint_report_tensor, report, index)],
+            notes=_native.text(summary.notes).splitlines(),
         )
         for index, summary in enumerate(_native.rows(lib.clq_checkpoint_report_summary, report))
     ]

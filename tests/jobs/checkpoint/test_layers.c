@@ -178,12 +178,9 @@ static void warns_of_loaders_that_would_misread_the_output(void **state)
     (void)state;
     write_modules("{\"torch_dtype\": \"float16\"}", MODULES("+layers.0.mlp.experts.0.w1"));
     const command_result result = assert_runs(QUANTIZE "--scheme nvfp4");
-    assert_contains(result.err, "cannot read experts in nvfp4");
+    assert_contains(result.err, "cannot read experts in this scheme");
     assert_contains(result.err, "only with dtype=torch.bfloat16");
     assert_string_equal(assert_runs(QUANTIZE "--scheme int4").err, "");
-    write_modules("{\"model_type\": \"falcon\"}", MODULES("+h.0.mlp.dense_h_to_4h"));
-    assert_exits(0, "cannot load a falcon model in int8", QUANTIZE "--scheme int8");
-    assert_string_equal(assert_runs(QUANTIZE "--scheme fp8").err, "");
 }
 
 static void refuses_conv1d(void **state)

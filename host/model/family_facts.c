@@ -1,0 +1,80 @@
+/* What sets families apart, other than transformers' renames. Facts about transformers 5 were seen in `./dev sweep`,
+ * and those about vLLM come from its models' packed_modules_mapping and stacked parameters. */
+#include "model/family.h"
+
+#define ENDING(names) "re:(.*\\.)?(" names ")$"
+
+const clqi_family clqi_family_facts[] = {
+    {"clvp decision_transformer gpt-sw3 gpt2 imagegpt jukebox openai-gpt", .traits = CLQI_TRANSPOSED},
+    {"granite_speech granite_speech_plus", .tower = "encoder"},
+
+    /* Experts. */
+    {"afmoe axk1 axk2 bailing_hybrid beam cohere2_moe deepseek_ocr2 deepseek_v2 deepseek_v3 deepseek_v32 dots1 "
+     "ernie4_5_moe exaone_moe flex_olmo flint glm4_moe glm4_moe_lite glm4v_moe glm5_next glm5_next_text glm_moe_dsa "
+     "hunyuan_v1_moe hy_v3 jamba kimi_k25 kolibri1 kolibri1_1 laguna longcat_flash mellum mimo_v2_flash minicpm5_moe "
+     "nemo_speechlm nemotron_h nemotron_h_omni olmoe param2moe qwen3_5_moe qwen3_5_moe_text qwen3_next qwen3_omni_moe "
+     "qwen3_omni_moe_thinker qwen4_exp qwen4_exp_text qwen4_moe qwen4_moe_text sarvam_mla sarvam_moe solar_open "
+     "unlimited_ocr",
+     .experts = CLQI_EXPERTS_OUT_IN},
+    {"deepseek_v4 kimi_linear lfm2_moe minimax minimax_m2 minimax_m3_vl mistral_large4 mistral_large4_text mixtral "
+     "phimoe",
+     .expert_matrices = "w1 w3 w2", .experts = CLQI_EXPERTS_OUT_IN},
+    {"qwen2_moe qwen3_moe", .experts = CLQI_EXPERTS_OUT_IN, .traits = CLQI_NEVER_STACKED},
+    {"llama4 llama4_text", .experts = CLQI_EXPERTS_IN_OUT, .traits = CLQI_NEVER_STACKED},
+    {"aria aria_text dbrx ergo gemma4 gemma4_text glm4v_moe_text gpt_oss granitemoe granitemoe_swa granitemoehybrid "
+     "granitemoeshared hy_v4 hy_v4_vl_text inkling2 inkling2_loop inkling2_loop_text inkling2_text inkling_text jetmoe "
+     "lara_mini minimax_m3_vl_text mistral4 muse_spark muse_spark_text openai_privacy_filter qwen3_vl_moe "
+     "qwen3_vl_moe_text step3p7 zaya",
+     .traits = CLQI_WANTS_STACKS},
+
+    /* How transformers 5 sets a model up and reads its weights. */
+    {"bridgetower chinese_clip chinese_clip_vision_model chmv2 clap clipseg colmodernvbert deformable_detr dinov3_vit "
+     "falcon falcon_mamba gpt_bigcode grounding-dino groupvit hiera ijepa kosmos-2 longt5 lw_detr lw_detr_vit mamba "
+     "mamba2 mask2former mgp-str mlcd mlcd_vision_model mm-grounding-dino modernbert modernbert-decoder modernvbert "
+     "mt5 nanochat neomme omdet-turbo oneformer owlv2 owlvit pi05 pix2struct pop2piano pvt pvt_v2 recurrent_gemma "
+     "rf_detr rf_detr_dinov2 rt_detr rt_detr_v2 rwkv seggpt siglip siglip2 siglip2_vision_model siglip_vision_model "
+     "switch_transformers t5 timesformer udop umt5 videoprism videoprism_vision_model vjepa2 xclip xlstm",
+     .traits = CLQI_READS_WEIGHTS},
+    {"hy_v4 hy_v4_vl_text", .traits = CLQI_WIDENS_SCALES},
+    {"bailing_hybrid ergo ernie4_5_vl_moe glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text "
+     "inkling2_text kimi_linear minimax_m3_vl mistral_large4 olmo_hybrid ovis2_5 step3p7",
+     .traits = CLQI_CONVERTS_WEIGHTS},
+    {"ergo inkling2 inkling2_loop inkling2_loop_text inkling2_text rf_detr step3p7 tipsv2 tipsv2_text_model",
+     .traits = CLQI_HIDDEN_LINEARS},
+    {"depth_anything dinov2 dinov2_with_registers prompt_depth_anything tipsv2 tipsv2_dpt tipsv2_vision_model",
+     .traits = CLQI_NEVER_LOADS},
+
+    /* Lookup tables under unusual names, layers of other classes, and layers that are tied to each other. */
+    {"canine", .special = ENDING("HashBucketCodepointEmbedder_\\d+")},
+    {"ctrl", .special = ENDING("w")},
+    {"dab-detr deformable_detr grounding-dino mm-grounding-dino rt_detr rt_detr_v2",
+     .special = ENDING("(bbox_embed|bbox_predictor|class_embed)(\\..*)?"), .traits = CLQI_HIDDEN_LINEARS},
+    {"ibert", .special = ENDING("layer\\..*")},
+    {"lw_detr mask2former rf_detr", .special = ENDING("query_feat|queries_features")},
+    {"ovis2 ovis2_5", .special = ENDING("visual_embeddings_table|vte")},
+    {"phi4_multimodal", .special = ENDING("bias_values")},
+    {"pi0", .special = ENDING("lm_head")},
+    {"qwen2_5_omni qwen2_5_omni_thinker", .special = ENDING("audio_bos_eos_token")},
+    {"sam sam2 sam3 sam3_lite_text sam3_tracker sam3_tracker_video sam3_video sam_hq",
+     .special = ENDING("\\w+_tokens?|reference_points")},
+    {"speecht5", .special = ENDING("pe_k")},
+    {"tapas", .special = ENDING("token_type_embeddings_\\d+")},
+
+    /* vLLM's names. */
+    {"bert roberta xlm-roberta", .vllm_renames = "attention.self>attention.output"},
+    {"whisper", .vllm_renames = "#.fc1>#.mlp.fc1 #.fc2>#.mlp.fc2"},
+
+    /* What vLLM fuses, besides the usual sets. */
+    {"alice_ai", .fused_sets = "k_proj q_proj v_proj b_proj f_a_proj"},
+    {"bailing_hybrid", .fused_sets = "k_proj q_proj v_proj b_proj"},
+    {"beam", .fused_sets = "k_proj q_proj v_proj output_gate_proj"},
+    {"glm5_next glm5_next_text", .fused_sets = "k_proj q_proj v_proj b_proj f_a_proj g_a_proj"},
+    {"kimi_k3 kimi_k31 kimi_linear",
+     .fused_sets = "k_proj q_proj v_proj b_proj f_a_proj g_proj, q_a_proj kv_a_proj_with_mqa g_proj"},
+    {"minimax_m3_vl minimax_m3_vl_text", .fused_sets = "k_proj q_proj v_proj index_q_proj index_k_proj"},
+    {"muse_spark muse_spark_text", .fused_sets = "k_proj q_proj v_proj gate_proj o_gate_proj"},
+    {"olmo_hybrid ricursive", .fused_sets = "k_proj q_proj v_proj g_proj"},
+    {"qwen4_exp qwen4_exp_text", .fused_sets = "key_proj value_proj, input_mix_weight_down block_inject_weight"},
+    {"step5 step5_vl", .fused_sets = "k_proj q_proj v_proj g_proj sparse_indexer_q sparse_indexer_k sparse_indexer_z"},
+    {0},
+};

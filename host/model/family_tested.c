@@ -1,0 +1,82 @@
+/* The model types that `./dev sweep` covers. It fails if this list lacks one. */
+#include "model/family.h"
+
+#define TESTED(types)                \
+    {                                \
+        types, .traits = CLQI_TESTED \
+    }
+
+/* A row holds a run of the alphabet, since C limits the length of a string. */
+const clqi_family clqi_tested_families[] = {
+    TESTED("afmoe aimv2 aimv2_vision_model albert altclip apertus apertus1p5_text arcee aria aria_text "
+           "audio-spectrogram-transformer audioflamingo3 audioflamingo3_encoder autoformer axk1 axk2 aya_vision "
+           "bailing_hybrid bamba bart beam beit bert bert-generation big_bird bigbird_pegasus biogpt bit bitnet "
+           "blenderbot blenderbot-small blip blip-2 blip_2_qformer bloom bridgetower bros camembert canary canine "
+           "chinese_clip_vision_model chmv2 clap clip clip_text_model clip_vision_model clipseg clvp codegen cohere "
+           "cohere2 cohere2_moe cohere2_vision cohere_asr cohere_asr_v2_encoder cohere_compass_vision colmodernvbert "
+           "colpali colqwen2 conditional_detr convbert convnext convnextv2 cosmos3_edge cosmos3_edge_text "
+           "cosmos3_edge_vision cosmos3_omni cpmant csm ctrl cwm dab-detr data2vec-audio data2vec-text "
+           "data2vec-vision dbrx deberta deberta-v2 decision_transformer deepseek_v2 deepseek_v3 deepseek_v32 "
+           "deepseek_v4 deepseek_vl deepseek_vl_hybrid deformable_detr deit depth_anything detr dia diffllama dinov2 "
+           "dinov2_with_registers dinov3_convnext dinov3_vit distilbert doge donut-swin dots1 dpr dpt electra "
+           "embedding_gemma2 embedding_gemma2_text encoder-decoder ergo ernie ernie4_5 ernie4_5_moe ernie4_5_vl_moe "
+           "esm esmc eurobert evolla exaone exaone4 exaone4_5 exaone4_5_vision exaone_moe"),
+    TESTED("falcon falcon_h1 falcon_mamba flaubert flava flex_olmo flint fnet focalnet fsmt fun_asr_nano_encoder "
+           "funnel fuyu gemma gemma2 gemma3 gemma3_text gemma3n_audio gemma3n_text gemma4 gemma4_audio gemma4_text "
+           "gemma4_unified gemma4_unified_text gemma4_vision git glm glm4 glm46v glm4_moe glm4_moe_lite glm4v "
+           "glm4v_moe glm4v_moe_text glm4v_moe_vision glm4v_text glm4v_vision glm5_next glm5_next_text "
+           "glm5_next_vision glm_image glm_image_text glm_image_vision glm_image_vqmodel glm_moe_dsa glm_ocr "
+           "glm_ocr_text glm_ocr_vision glmasr glmasr_encoder glmga glpn got_ocr2 gpt-sw3 gpt2 gpt_bigcode gpt_neo "
+           "gpt_neox gpt_neox_japanese gpt_oss gptj gradium_phonon_tts granite granite_docling granite_docling_text "
+           "granite_docling_vision granite_speech granite_speech5_ctc granite_speech5_encoder granite_speech_plus "
+           "granite_swa granitemoe granitemoe_swa granitemoehybrid granitemoeshared grounding-dino groupvit gte "
+           "helium hiera higgs_audio_v2 hrm_text hubert hunyuan_v1_dense hunyuan_v1_moe hunyuan_vl hunyuan_vl_text "
+           "hunyuan_vl_vision hy_v3 hy_v4 hy_v4_vl_text hy_v4_vl_vision hyperclovax hyperclovax_vision_v2 ibert "
+           "idefics idefics2 idefics3 idefics3_vision ijepa imagegpt informer inkling2 inkling2_loop "
+           "inkling2_loop_text inkling2_text inkling2_vision inkling_text instructblip instructblipvideo internlm3 "
+           "internvl internvl_vision iquestcoder jais2 jamba jetmoe jina_embeddings_v3 kimi_k25 kimi_k25_vision "
+           "kimi_linear kolibri1 kosmos-2 kosmos-2.5 kyutai_speech_to_text laguna lara_mini lasr_ctc lasr_encoder "
+           "layoutlm layoutlmv3 led levit lfm2 lfm2_moe lfm2_vl lfm3 lfm3_vl lfm3_vl_vision lightglue lighton_ocr "
+           "lilt liquid_codec liquid_codec_decoder liquid_codec_encoder llama llama4 llama4_text llava llava_next "
+           "llava_next_video llava_onevision llava_onevision1_5 llava_onevision1_5_vision longcat_flash longformer "
+           "longt5 luke lw_detr lw_detr_vit lxmert"),
+    TESTED("m2m_100 mamba mamba2 marian markuplm mask2former maskformer maskformer-swin mbart megatron-bert mellum "
+           "metaclip_2 mgp-str mimi mimi_encoder mimo_v2_flash minicpm3 minicpm5_moe minicpm_ocr minicpm_ocr_vision "
+           "minicpmv4_6 minicpmv4_7 minicpmv4_7_vision minimax minimax_m2 minimax_m3_vl minimax_m3_vl_text ministral "
+           "ministral3 mistral mistral3 mistral4 mistral_large4 mistral_large4_text mixtral mlcd mlcd_vision_model "
+           "mllama mm-grounding-dino mobilebert mobilenet_v1 mobilenet_v2 mobilevit mobilevitv2 modernbert "
+           "modernbert-decoder modernvbert molmo2_text molmo3_text moonshine moshi moss_transcribe_diarize "
+           "moss_transcribe_diarize_audio mpnet mpt mra mt5 muse_glimmer muse_glimmer_assistant muse_glimmer_text "
+           "muse_glimmer_vision muse_spark muse_spark_audio muse_spark_text muse_spark_vision musicflamingo mvp "
+           "nanochat nemo_speechlm nemotron nemotron3_5_asr nemotron3_5_transcribe_asr_audio "
+           "nemotron3_5_transcribe_audio nemotron3_5_transcribe_word_timestamp nemotron3_diarization "
+           "nemotron3_diarization_audio nemotron_asr_streaming nemotron_asr_streaming_encoder nemotron_h "
+           "nemotron_h_omni neomme nllb-moe nomic_bert nystromformer olmo olmo2 olmo3 olmo_hybrid olmoe omdet-turbo "
+           "omniasr omniasr_audio omniasr_ctc oneformer openai-gpt openai_privacy_filter opt ovis2 ovis2_5 "
+           "ovis2_5_vision owlv2 owlvit paddleocr_vl paligemma parakeet_ctc parakeet_encoder parakeet_rnnt "
+           "parakeet_tdt param2moe patchtsmixer patchtst pegasus pegasus_x persimmon phi phi3 phi4_multimodal phimoe "
+           "pi0 pi05 pix2struct pixio pixtral plbart pocket_tts pocket_tts_audio_tokenizer_decoder "
+           "pocket_tts_audio_tokenizer_encoder poolformer pop2piano pp_chart2table pp_formulanet pp_lcnet pp_lcnet_v3 "
+           "pp_lcnet_v4 pp_ocrv5_mobile_det pp_ocrv5_mobile_rec pp_ocrv6_small_det pp_ocrv6_small_rec "
+           "pp_ocrv6_tiny_rec prompt_depth_anything prophetnet pvt pvt_v2 qianfan_ocr qianfan_ocr_vision qwen2 "
+           "qwen2_5_omni_thinker qwen2_5_vl qwen2_5_vl_text qwen2_5_vl_vision qwen2_audio qwen2_audio_encoder "
+           "qwen2_moe qwen2_vl qwen2_vl_text qwen3 qwen3_5 qwen3_5_moe qwen3_5_moe_text qwen3_5_moe_vision "
+           "qwen3_5_text qwen3_5_vision qwen3_asr qwen3_asr_encoder qwen3_moe qwen3_next qwen3_omni_moe_thinker "
+           "qwen3_vl qwen3_vl_moe qwen3_vl_moe_text qwen3_vl_moe_vision qwen3_vl_text qwen3_vl_vision qwen4 "
+           "qwen4_exp_vision qwen4_moe qwen4_moe_text qwen4_moe_vision qwen4_text qwen4_vision"),
+    TESTED("radio recurrent_gemma reformer regnet rembert resnet rf_detr rf_detr_dinov2 roberta roberta-prelayernorm "
+           "roc_bert roformer rt_detr rt_detr_resnet rt_detr_v2 rwkv sam sam3 sam3_lite_text "
+           "sam3_lite_text_text_model sam3_tracker sam3_tracker_video sam3_video sam3_vision_model sam3_vit_model "
+           "sam_hq sam_hq_vision_model sam_vision_model sarvam_mla sarvam_moe seamless_m4t seamless_m4t_v2 seed_oss "
+           "segformer seggpt sew sew-d siglip siglip2 siglip2_vision_model siglip_vision_model slanet slanext smollm3 "
+           "smolvlm smolvlm_vision solar_open speech-encoder-decoder speech_to_text speecht5 splinter squeezebert "
+           "stablelm starcoder2 step3p7 superglue superpoint swiftformer swin swinv2 switch_transformers t5 t5gemma "
+           "t5gemma2 table-transformer tapas textnet time_series_transformer timesfm timesfm2_5 timesformer tipsv2 "
+           "tipsv2_dpt tipsv2_text_model tipsv2_vision_model trocr udop ultrabert ultravbert umt5 unispeech "
+           "unispeech-sat unlimited_ocr uvdoc uvdoc_backbone vaultgemma video_llama_3 video_llama_3_vision "
+           "video_llava videomae videoprism videoprism_vision_model vilt vipllava vision-encoder-decoder "
+           "vision-text-dual-encoder visual_bert vit vit_mae vit_msn vits vivit vjepa2 voxtral voxtral_encoder "
+           "voxtral_realtime voxtral_realtime_encoder wav2vec2 wavlm wavtokenizer_encoder weathernext2 whisper xclip "
+           "xglm xlm xlm-roberta xlm-roberta-xl xlnet xlstm xmod yolos yoso youtu zamba2 zaya"),
+    {0},
+};
