@@ -7,4 +7,5 @@ if (($#)); then
 else
     python_in peers -m pytest tests/interop
     python_in newest -m pytest tests/interop/loaders
+    python_in newest tests/sweep/sweep.py --quick
 fi
