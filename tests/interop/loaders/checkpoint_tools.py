@@ -24,6 +24,13 @@ TEXT = {
 # Every token goes to every expert, so that a rounding difference cannot change the routing.
 EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 128}
 VISION = {"hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
+SPECIAL_TOKENS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1}
+WHISPER = {"vocab_size": 128, "d_model": 64, "max_source_positions": 8, "begin_suppress_tokens": None} | {
+    f"{side}_{key}": value
+    for side in ("encoder", "decoder")
+    for key, value in {"layers": 1, "attention_heads": 2, "ffn_dim": 96}.items()
+}
+DEEPSEEK = {"n_routed_experts": 2, "n_group": 1, "topk_group": 1, "first_k_dense_replace": 1, "num_key_value_heads": 4}
 
 ARCHITECTURES = {
     "llama": ("LlamaForCausalLM", {**TEXT, "tie_word_embeddings": True}),
@@ -37,6 +44,12 @@ ARCHITECTURES = {
         {**TEXT, "num_local_experts": 2, "num_experts_per_tok": 2, "intermediate_size_mlp": 128},
     ),
     "bert": ("BertForMaskedLM", TEXT),
+    "t5": (
+        "T5ForConditionalGeneration",
+        {"vocab_size": 128, "d_model": 64, "d_kv": 32, "d_ff": 96, "num_layers": 1, "num_heads": 2, **SPECIAL_TOKENS},
+    ),
+    "whisper": ("WhisperForConditionalGeneration", {**WHISPER, **SPECIAL_TOKENS}),
+    "deepseek_v3": ("DeepseekV3ForCausalLM", {**TEXT, **EXPERTS, **DEEPSEEK}),
     "llava": (
         "LlavaForConditionalGeneration",
         {
@@ -79,10 +92,10 @@ def dequantize(model, output):
     return output
 
 
-def load(architecture, folder):
+def load(architecture, folder, **options):
     """Fails if the loader had to make up a weight, or had no use for one."""
     kind = model_class(architecture)
-    model, info = kind.from_pretrained(folder, dtype=torch.bfloat16, output_loading_info=True)
+    model, info = kind.from_pretrained(folder, dtype=torch.bfloat16, output_loading_info=True, **options)
     assert not any(info.values()), info
     return model.eval()
 

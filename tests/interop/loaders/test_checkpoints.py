@@ -4,6 +4,7 @@ import pytest
 import torch
 from checkpoint_tools import IS_NEWEST, TOKENS, clquant, dequantize, load, logits, quantize, relative_error
 from safetensors.torch import load_file, save_file
+from transformers import CompressedTensorsConfig
 
 SCHEMES = ["mxfp4", "mxfp8", "nvfp4", "fp8", "fp8-block", "int8", "int4", "int4 --asymmetric"]
 NOT_FOR_FUSED_EXPERTS = ["mxfp8", "nvfp4", "fp8-block", "int4 --asymmetric"]
@@ -72,9 +73,10 @@ def test_mixed_schemes_and_ignored_layers(original, tmp_path):
     assert not hasattr(layers[0].self_attn.q_proj, "quantization_scheme")
 
 
-def test_experts_in_a_scheme_of_their_own(original, tmp_path):
-    """What the warning about transformers 5 advises."""
-    check_round_trip("mixtral", original("mixtral"), tmp_path, "nvfp4", "--layer-scheme", "experts=mxfp4")
+@pytest.mark.parametrize("architecture", ["mixtral", "deepseek_v3"])
+def test_experts_in_a_scheme_of_their_own(original, tmp_path, architecture):
+    """What the warning about transformers 5 advises. DeepSeek has shared experts too."""
+    check_round_trip(architecture, original(architecture), tmp_path, "nvfp4", "--layer-scheme", "experts=mxfp4")
 
 
 @pytest.mark.parametrize("scheme", ["fp8", "mxfp4"])
@@ -82,9 +84,7 @@ def test_a_router_that_the_loader_renames(original, tmp_path, scheme):
     check_round_trip("phimoe", original("phimoe"), tmp_path, scheme)
 
 
-@pytest.mark.parametrize(
-    "scheme", ["fp8", pytest.param("int8", marks=pytest.mark.xfail(IS_NEWEST, reason="clquant warns", strict=True))]
-)
+@pytest.mark.parametrize("scheme", ["fp8", "int8"])
 def test_a_model_whose_loader_reads_each_weight(original, tmp_path, scheme):
     check_round_trip("falcon", original("falcon"), tmp_path, scheme)
 
@@ -98,6 +98,25 @@ def test_multimodal_model_whose_names_the_loader_changes(original, tmp_path, opt
     quantized = [tensor["name"] for tensor in report["tensors"] if tensor["scheme"]]
     assert quantized
     assert all("language_model" in name for name in quantized)
+
+
+@pytest.mark.parametrize("options", ["int4", "fp8 --activations none", "fp8 --activations none --layer-scheme decoder=mxfp8"])
+@pytest.mark.parametrize("architecture", ["t5", "whisper"])
+def test_generates_by_the_route_in_the_summary(original, tmp_path, architecture, options):
+    (route,) = [note for note in quantize(original(architecture), tmp_path / "out", *options.split())["notes"] if "generate()" in note]
+    if "run_compressed=False" in route:
+        model = load(architecture, tmp_path / "out", quantization_config=CompressedTensorsConfig(run_compressed=False))
+    else:
+        assert "model.hf_quantizer.compressor.decompress_model(model)" in route
+        model = load(architecture, tmp_path / "out")
+        model.hf_quantizer.compressor.decompress_model(model)
+    sound = torch.randn(1, 80, 16, generator=torch.Generator().manual_seed(0)).bfloat16()
+    settings = {"max_new_tokens": 3, "output_logits": True, "return_dict_in_generate": True}
+    actual, expected = (
+        torch.stack(one.generate(TOKENS[:1] if architecture == "t5" else sound, **settings)["logits"])
+        for one in (model, load(architecture, dequantize(tmp_path / "out", tmp_path / "plain")))
+    )
+    assert relative_error(actual, expected) < BF16_ROUNDING
 
 
 def stack_experts(model, folder):
