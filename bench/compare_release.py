@@ -44,7 +44,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=COMMAND.parent) as folder:
         scratch = Path(folder)
         small = Path(snapshot_download(MODEL, ignore_patterns=["onnx/*", "runs/*"]))
-        print_table(MODEL, header, [compare(arguments.earlier, small, each, scratch, arguments.rounds) for each in SCHEMES])
+        print_table(
+            MODEL, header, [compare(arguments.earlier, small, each, scratch, arguments.rounds) for each in SCHEMES]
+        )
         large = write_model(scratch / "model", llama_shapes(2), 2, is_sparse=False)
         print_table("2 GiB of bf16", header, [compare(arguments.earlier, large, "mxfp4", scratch, arguments.rounds)])
 
