@@ -41,6 +41,13 @@ static work_path folder_of(const char *file)
     return path;
 }
 
+static work_path beside(const char *file, const char *name)
+{
+    work_path path;
+    snprintf(path.text, sizeof path.text, "%.*s%s", (int)(clqi_path_name(file) - file), file, name);
+    return path;
+}
+
 static bool exists(const char *path)
 {
     struct stat status;
@@ -120,10 +127,18 @@ static bool can_resume(const clqi_output *output)
            (output->is_folder ? S_ISDIR(staged.st_mode) : S_ISREG(staged.st_mode));
 }
 
+static clq_status make_staged(clqi_output *output, clq_error *error)
+{
+    clqi_file_close(&output->file);
+    return output->is_folder ? clqi_folder_make(output->staged, error)
+                             : clqi_file_open_writable(output->staged, output->path, &output->file, error);
+}
+
 static clq_status open_output(const char *path, bool is_folder, const clqi_output_options *options, clqi_output *output,
                               clq_error *error)
 {
     *output = (clqi_output){.is_folder = is_folder, .force = options && options->force};
+    output->is_loose = options && options->loose_file_count;
     CLQI_TRY(clqi_output_check(path, is_folder, options, error));
     CLQI_TRY(name_paths(path, output, error));
     CLQI_TRY(clqi_folder_make(folder_of(output->path).text, error));
@@ -135,8 +150,7 @@ static clq_status open_output(const char *path, bool is_folder, const clqi_outpu
     CLQI_TRY(output->keep_work ? restore_displaced(output, error) : empty_work(output, error));
     /* Another run may have finished while this one took the lock. */
     CLQI_TRY(clqi_output_check(path, is_folder, options, error));
-    CLQI_TRY(is_folder ? clqi_folder_make(output->staged, error)
-                       : clqi_file_open_writable(output->staged, output->path, &output->file, error));
+    CLQI_TRY(make_staged(output, error));
     output->keep_work = false;
     return CLQ_OK;
 }
@@ -158,7 +172,7 @@ clq_status clqi_output_add(const clqi_output *output, const char *name, clqi_fil
     *file = (clqi_file){0};
     CLQI_TRY(clqi_path_check_inside(name, error));
     char *staged = clqi_path_join(output->staged, name);
-    char *shown = clqi_path_join(output->path, name);
+    char *shown = output->is_loose ? strdup(beside(output->path, name).text) : clqi_path_join(output->path, name);
     clq_status status = staged && shown ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
     if (status == CLQ_OK && strchr(name, '/'))
         status = clqi_folder_make(folder_of(staged).text, error);
@@ -182,10 +196,10 @@ clq_status clqi_output_add_bytes(const clqi_output *output, const char *name, co
     return status;
 }
 
-clq_status clqi_output_restart(const clqi_output *output, clq_error *error)
+clq_status clqi_output_restart(clqi_output *output, clq_error *error)
 {
     CLQI_TRY(empty_work(output, error));
-    return clqi_folder_make(output->staged, error);
+    return make_staged(output, error);
 }
 
 clq_status clqi_output_check_space(const clqi_output *output, uint64_t bytes, clq_error *error)
@@ -219,17 +233,37 @@ static int sync_entry(const char *path, const struct stat *status, int kind, str
     return kind == FTW_SL ? 0 : sync_path(path);
 }
 
-static int move_file(const clqi_output *output)
+static int move_file(const char *staged, const char *path, bool force)
 {
-    if (output->force)
-        return rename(output->staged, output->path);
-    if (renameat2(AT_FDCWD, output->staged, AT_FDCWD, output->path, RENAME_NOREPLACE) == 0)
+    if (force)
+        return rename(staged, path);
+    if (renameat2(AT_FDCWD, staged, AT_FDCWD, path, RENAME_NOREPLACE) == 0)
         return 0;
     /* Not every file system has that flag. */
-    if (!exists(output->path))
-        return rename(output->staged, output->path);
+    if (!exists(path))
+        return rename(staged, path);
     errno = EEXIST;
     return -1;
+}
+
+/* The files leave the staged folder together, so that no resumed run can take a moved one for unwritten zeros. Old ones
+ * go first, so that no model is ever part old and part new. */
+static int move_loose_files(const clqi_output *output, const clqi_listing *files)
+{
+    const work_path moving = in_work(output, "moving/");
+    if (rename(output->staged, moving.text) != 0)
+        return -1;
+    for (size_t i = 0; i < files->count && output->force; i++)
+        unlink(beside(output->path, files->names[i]).text);
+    size_t left = files->count;
+    while (left && move_file(beside(moving.text, files->names[left - 1]).text,
+                             beside(output->path, files->names[left - 1]).text, output->force) == 0)
+        left--;
+    const int cause = errno;
+    for (size_t i = left; left && i < files->count; i++)
+        unlink(beside(output->path, files->names[i]).text);
+    errno = cause;
+    return left ? -1 : 0;
 }
 
 /* This takes two renames. After an exchange, a resumed run would take the old folder for its own work. */
@@ -246,7 +280,16 @@ clq_status clqi_output_commit(clqi_output *output, clq_error *error)
         CLQI_TRY(clqi_file_sync(&output->file, error));
     else if (nftw(output->staged, sync_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) != 0)
         return CLQI_FAIL_ERRNO(error, output->path, "write");
-    if ((output->is_folder ? move_folder(output) : move_file(output)) != 0) {
+    clqi_listing files = {0};
+    if (output->is_loose)
+        CLQI_TRY(clqi_folder_list(output->staged, &files, error));
+    const int result = output->is_loose    ? move_loose_files(output, &files)
+                       : output->is_folder ? move_folder(output)
+                                           : move_file(output->staged, output->path, output->force);
+    const int cause = errno;
+    clqi_listing_free(&files);
+    errno = cause;
+    if (result != 0) {
         if (errno == EEXIST || errno == ENOTEMPTY)
             return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS, "%s: something else created it meanwhile", output->path);
         return CLQI_FAIL_ERRNO(error, output->path, "create");

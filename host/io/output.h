@@ -18,16 +18,21 @@ typedef struct clqi_output_options {
      * must have written every such file. For any other ending, all files must share the extension. NULL allows any
      * folder. */
     const char *replaces_folder_with;
+    /* If there are any, a folder output is only where these files are built. They end up beside its path, which then
+     * names nothing but the work folder. Of the parts of a split model, the first appears last. */
+    const char *const *loose_files;
+    size_t loose_file_count;
 } clqi_output_options;
 
 /* {0} is closed. */
 typedef struct clqi_output {
     char *path;   /* as the caller gave it, without trailing slashes */
-    char *work;   /* the work folder; a journal may go here, but not as "new", "old", "discarded" or "lock" */
+    char *work;   /* the work folder; a journal may go here, but not as "new", "old", "moving", "discarded" or "lock" */
     char *staged; /* the file or folder that becomes `path` */
     clqi_file lock;
     clqi_file file; /* of a file output: write here */
     bool is_folder;
+    bool is_loose;
     bool force;
     bool keep_work; /* set it to leave the work folder for a resumed run, unless the output is committed */
 } clqi_output;
@@ -49,8 +54,8 @@ clq_status clqi_output_add(const clqi_output *output, const char *name, clqi_fil
 clq_status clqi_output_add_bytes(const clqi_output *output, const char *name, const void *source, uint64_t bytes,
                                  clq_error *error);
 
-/* Empties the work folder of a folder output, so that a resumed run can start again. */
-clq_status clqi_output_restart(const clqi_output *output, clq_error *error);
+/* Empties the work folder, so that a resumed run can start again. */
+clq_status clqi_output_restart(clqi_output *output, clq_error *error);
 
 /* Fails unless the file system has room for `bytes` more. */
 clq_status clqi_output_check_space(const clqi_output *output, uint64_t bytes, clq_error *error);

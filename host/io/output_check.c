@@ -162,6 +162,17 @@ static clq_status check_target(const char *path, bool is_folder, const clqi_outp
     return check_folder_contents(path, options, error);
 }
 
+static clq_status check_loose_files(const char *path, const clqi_output_options *options, clq_error *error)
+{
+    for (size_t i = 0; i < options->loose_file_count; i++) {
+        inner_path file;
+        snprintf(file.text, sizeof file.text, "%.*s%s", (int)(clqi_path_name(path) - path), path,
+                 options->loose_files[i]);
+        CLQI_TRY(check_target(file.text, false, options, error));
+    }
+    return CLQ_OK;
+}
+
 clq_status clqi_output_check(const char *path, bool is_folder, const clqi_output_options *options, clq_error *error)
 {
     if (!path || !*path)
@@ -170,6 +181,8 @@ clq_status clqi_output_check(const char *path, bool is_folder, const clqi_output
     size_t length = strlen(path);
     if (length >= sizeof trimmed)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: the path is too long", path);
+    if (options && options->loose_file_count)
+        return check_loose_files(path, options, error);
     if (!is_folder && path[length - 1] == '/')
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: the output is a file, but this names a folder", path);
     /* A trailing slash would make lstat() follow a link. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/transpose.h"
 #include "containers/compressed_tensors/packing.h"
 
 uint64_t clqi_format_row_step(const clq_quantize_options *format)

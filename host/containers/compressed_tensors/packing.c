@@ -4,25 +4,6 @@
 
 #include "base/size.h"
 
-enum {
-    BAND_ROWS = 16
-}; /* few enough to stay in the cache even when their addresses share one set */
-
-void clqi_transpose(const void *source, uint64_t rows, uint64_t columns, uint64_t element_bytes, void *target)
-{
-    for (uint64_t band = 0; band < rows; band += BAND_ROWS) {
-        const uint64_t end = clqi_min(rows, band + BAND_ROWS);
-        for (uint64_t column = 0; column < columns; column++) {
-            for (uint64_t row = band; row < end; row++) {
-                if (element_bytes == 2)
-                    ((uint16_t *)target)[column * rows + row] = ((const uint16_t *)source)[row * columns + column];
-                else
-                    ((uint32_t *)target)[column * rows + row] = ((const uint32_t *)source)[row * columns + column];
-            }
-        }
-    }
-}
-
 void clqi_pack_zero_points(const int32_t *zero_points, uint64_t rows, uint64_t groups, uint32_t *packed)
 {
     memset(packed, 0, clqi_divide_up(rows, 8) * groups * sizeof *packed);

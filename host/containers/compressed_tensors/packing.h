@@ -4,9 +4,6 @@
 
 #include <stdint.h>
 
-/* Elements are 2 or 4 bytes. */
-void clqi_transpose(const void *source, uint64_t rows, uint64_t columns, uint64_t element_bytes, void *target);
-
 /* Eight rows go in one word, the first in the lowest bits. */
 void clqi_pack_zero_points(const int32_t *zero_points, uint64_t rows, uint64_t groups, uint32_t *packed);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "base/transpose.h"
 #include "containers/compressed_tensors/encodings/encoding.h"
 #include "containers/compressed_tensors/layout.h"
 #include "containers/compressed_tensors/loaders.h"

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "base/transpose.h"
 #include "containers/compressed_tensors/encodings/internal.h"
 #include "containers/compressed_tensors/packing.h"
 #include "reference/floats.h"
