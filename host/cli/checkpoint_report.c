@@ -13,14 +13,20 @@ static const char *const activation_names[] = {"none", "none", "dynamic", "stati
 static json_t *tensor_json(const clq_checkpoint_tensor *tensor)
 {
     const clq_quantize_options *format = tensor->format;
-    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:s, s:o, s:I, s:I, s:o}", "name", cli_json_text(tensor->name),
-                     "shape", cli_json_shape(tensor->shape, tensor->rank), "scheme",
-                     cli_json_text(format ? format->scheme : NULL), "scale_rule",
-                     cli_json_text(format ? clq_scale_rule_name(format->scale_rule) : NULL), "group_size",
-                     format && format->group_size ? json_integer((json_int_t)format->group_size) : json_null(),
-                     "asymmetric", format && format->asymmetric, "activations", activation_names[tensor->activations],
-                     "reason", cli_json_text(tensor->reason), "input_bytes", (json_int_t)tensor->input_bytes,
-                     "output_bytes", (json_int_t)tensor->output_bytes, "snr_db", cli_json_real(tensor->snr_db));
+    json_t *row = json_pack(
+        "{s:o, s:o, s:o, s:o, s:o, s:b, s:s, s:o, s:I, s:I, s:o}", "name", cli_json_text(tensor->name), "shape",
+        cli_json_shape(tensor->shape, tensor->rank), "scheme", cli_json_text(format ? format->scheme : NULL),
+        "scale_rule", cli_json_text(format ? clq_scale_rule_name(format->scale_rule) : NULL), "group_size",
+        format && format->group_size ? json_integer((json_int_t)format->group_size) : json_null(), "asymmetric",
+        format && format->asymmetric, "activations", activation_names[tensor->activations], "reason",
+        cli_json_text(tensor->reason), "input_bytes", (json_int_t)tensor->input_bytes, "output_bytes",
+        (json_int_t)tensor->output_bytes, "snr_db", cli_json_real(tensor->snr_db));
+    if (tensor->stored_name && (json_object_set_new(row, "stored_name", cli_json_text(tensor->stored_name)) ||
+                                json_object_set_new(row, "stored_type", json_string(tensor->stored_type)))) {
+        json_decref(row);
+        return NULL;
+    }
+    return row;
 }
 
 static json_t *notes_json(const char *notes)
@@ -64,6 +70,16 @@ static cli_label outcome_of(const clq_checkpoint_tensor *tensor, bool is_dry_run
     cli_label label;
     char groups[48] = "";
     const clq_quantize_options *format = tensor->format;
+    if (tensor->stored_type && format) {
+        (void)snprintf(label.text, sizeof label.text, "%s to %s", is_dry_run ? "Would quantize" : "Quantized",
+                       tensor->stored_type);
+        return label;
+    }
+    if (tensor->stored_type) {
+        (void)snprintf(label.text, sizeof label.text, "%s as %s (%s)", is_dry_run ? "Would store" : "Stored",
+                       tensor->stored_type, tensor->reason);
+        return label;
+    }
     if (!format) {
         (void)snprintf(label.text, sizeof label.text, "%s (%s)", is_dry_run ? "Would leave alone" : "Left alone",
                        tensor->reason);
@@ -91,14 +107,19 @@ static cli_label generic_name(const char *name)
     return label;
 }
 
+static const char *name_in_output(const clq_checkpoint_tensor *tensor)
+{
+    return tensor->stored_name ? tensor->stored_name : tensor->name;
+}
+
 /* Counts the tensor in the member `key` of `parent`, and returns that member.
  * It starts as {"count": 0, "bytes": 0, "first": name, "names": {}}. */
 static json_t *count_in(json_t *parent, const char *key, const clq_checkpoint_tensor *tensor)
 {
     if (!json_object_get(parent, key))
-        json_object_set_new_nocheck(
-            parent, key,
-            json_pack("{s:i, s:i, s:o, s:{}}", "count", 0, "bytes", 0, "first", cli_json_text(tensor->name), "names"));
+        json_object_set_new_nocheck(parent, key,
+                                    json_pack("{s:i, s:i, s:o, s:{}}", "count", 0, "bytes", 0, "first",
+                                              cli_json_text(name_in_output(tensor)), "names"));
     json_t *entry = json_object_get(parent, key);
     json_t *count = json_object_get(entry, "count"), *bytes = json_object_get(entry, "bytes");
     json_integer_set(count, json_integer_value(count) + 1);
@@ -141,8 +162,10 @@ static json_t *count_outcomes(const clq_checkpoint_report *report, size_t output
         json_t *outcome = count_in(outcomes, outcome_of(tensor, is_dry_run).text, tensor);
         /* Nobody expects a norm or a bias to be quantized, so vectors are counted but not named. */
         const bool is_named = tensor->rank > 1;
-        if (!outcome ||
-            (is_named && !count_in(json_object_get(outcome, "names"), generic_name(tensor->name).text, tensor))) {
+        /* A GGUF mix gives the layers different types, so its plan names each. */
+        const cli_label generic = generic_name(name_in_output(tensor));
+        const char *name = is_dry_run && tensor->stored_name ? tensor->stored_name : generic.text;
+        if (!outcome || (is_named && !count_in(json_object_get(outcome, "names"), name, tensor))) {
             json_decref(outcomes);
             return NULL;
         }
@@ -181,6 +204,8 @@ static clq_status print_outcomes(const clq_checkpoint_report *report, size_t out
 static void print_worst(const clq_checkpoint_report *report, size_t output)
 {
     const clq_checkpoint_summary *summary = clq_checkpoint_report_summary(report, output);
+    if (summary->converted_count == 0)
+        return;
     cli_print("Signal to noise%s: %s overall; worst first:\n", summary->snr_is_sampled ? ", from a sample of rows" : "",
               cli_decibels(summary->snr_db).text);
     for (size_t i = 0; i < summary->converted_count && i < WORST_SHOWN; i++) {

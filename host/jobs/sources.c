@@ -4,6 +4,7 @@
 #include "clquant/cast.h"
 #include "containers/cast/source.h"
 #include "containers/compressed_tensors/source.h"
+#include "containers/gguf/source.h"
 #include "io/path.h"
 #include "io/raw_values.h"
 
@@ -24,6 +25,8 @@ bool clq_is_checkpoint(const char *path)
 {
     if (!path)
         return false;
+    if (clqi_is_gguf(path))
+        return true;
     if (!clqi_path_is_file(path))
         return clqi_path_is_folder(path) || !clqi_is_tensor_file_name(path);
     clqi_tensor_file file;
@@ -35,7 +38,7 @@ bool clq_is_checkpoint(const char *path)
 
 clq_status clqi_open_model(const char *path, clqi_source **source, clq_error *error)
 {
-    return clqi_checkpoint_source_open(path, source, error);
+    return (clqi_is_gguf(path) ? clqi_gguf_source_open : clqi_checkpoint_source_open)(path, source, error);
 }
 
 clq_status clqi_open_model_or_file(const char *path, const clqi_tensor_hints *hints, clqi_source **source,
@@ -44,7 +47,7 @@ clq_status clqi_open_model_or_file(const char *path, const clqi_tensor_hints *hi
     if (clq_is_checkpoint(path)) {
         const clq_status status = clqi_open_model(path, source, error);
         /* A lone shard may make no sense without its config, and can still be read as it is stored. */
-        if (status == CLQ_OK || status == CLQ_OUT_OF_MEMORY || !clqi_path_is_file(path))
+        if (status == CLQ_OK || status == CLQ_OUT_OF_MEMORY || !clqi_path_is_file(path) || clqi_is_gguf(path))
             return status;
         clqi_source_close(*source);
     }

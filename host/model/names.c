@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "base/size.h"
+#include "base/text.h"
+
 bool clqi_name_is_among(const char *name, const char *const *names)
 {
     while (*names && strcmp(name, *names) != 0)
@@ -54,4 +57,20 @@ const char *clqi_without_wrappers(const char *name)
             return name;
         name += length;
     }
+}
+
+const clqi_stored_tensor *clqi_find_in_any_wrapping(const clqi_tensor_table *table, const char *name)
+{
+    static const char *const wrappers[] = {
+        "", "model.", "transformer.", "language_model.", "language_model.model.", "model.language_model.",
+    };
+    const clqi_stored_tensor *found = clqi_tensor_table_find(table, name);
+    name = clqi_without_wrappers(name);
+    name += strncmp(name, "transformer.", strlen("transformer.")) == 0 ? strlen("transformer.") : 0;
+    for (size_t i = 0; i < CLQI_COUNT(wrappers) && !found; i++) {
+        clqi_text wrapped = {0};
+        clqi_text_append(&wrapped, "%s%s", wrappers[i], name);
+        found = clqi_tensor_table_find(table, wrapped.chars);
+    }
+    return found;
 }

@@ -2,8 +2,7 @@
 #ifndef CLQI_MODEL_NAMES_H
 #define CLQI_MODEL_NAMES_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "io/tensor_table.h"
 
 /* The length of the module in a name that ends with ".weight"; otherwise 0. */
 size_t clqi_module_length(const char *name);
@@ -21,6 +20,9 @@ size_t clqi_experts_length(const char *module, size_t length);
 
 /* Skips the leading parts that loaders add, drop and reorder, such as "model.". */
 const char *clqi_without_wrappers(const char *name);
+
+/* The tensor of that name, or else the one whose name differs only in such parts or in "transformer."; or NULL. */
+const clqi_stored_tensor *clqi_find_in_any_wrapping(const clqi_tensor_table *table, const char *name);
 
 /* Those parts, as a regular expression. */
 #define CLQI_WRAPPERS_EXPRESSION "((model|language_model)\\.)*"

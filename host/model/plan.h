@@ -23,12 +23,13 @@ static inline bool clqi_format_has_global_scale(const clqi_format *format)
 typedef struct clqi_choice {
     const clqi_format *format; /* one of the plan's; NULL if the tensor is kept */
     const char *why_kept;
-    clqi_stored_dtype dtype; /* if it is kept */
-    bool is_included;        /* the caller asked for it, whatever its role */
-    bool has_input_outliers; /* one scale for all of its input would serve integers badly */
-    float input_amax;        /* for a static input scale; negative until it is known */
-    bool has_cache_scale;    /* its outputs are the keys or values of an FP8 cache */
-    float cache_amax;        /* of those; negative until it is known */
+    clqi_stored_dtype dtype;  /* if it is kept */
+    bool is_included;         /* the caller asked for it, whatever its role */
+    bool has_input_outliers;  /* one scale for all of its input would serve integers badly */
+    float input_amax;         /* for a static input scale; negative until it is known */
+    bool has_cache_scale;     /* its outputs are the keys or values of an FP8 cache */
+    float cache_amax;         /* of those; negative until it is known */
+    const float *importances; /* one for each column, or NULL */
 } clqi_choice;
 
 typedef struct clqi_plan {

@@ -45,7 +45,9 @@ typedef struct clqi_sink_file {
 typedef struct clqi_placement {
     size_t file;
     uint64_t bytes;
-    uint64_t row_step; /* if not 0, tiles are whole rows and start at a multiple of this */
+    uint64_t row_step;       /* if not 0, tiles are whole rows and start at a multiple of this */
+    const char *stored_name; /* if the container renames tensors; else NULL */
+    const char *stored_type; /* static */
 } clqi_placement;
 
 struct clqi_sink {

@@ -55,6 +55,12 @@ clqi_job_identity clqi_identify(const clqi_work *work)
         }
         for (size_t j = 0; j < model->table.count && sink->plan->table; j++)
             options = hash_bytes(options, &sink->plan->choices[j].input_amax, sizeof(float));
+        for (size_t j = 0; j < model->table.count; j++) {
+            const clqi_stored_tensor *tensor = &model->table.tensors[j];
+            const float *importances = sink->plan->choices[j].importances;
+            if (importances)
+                options = hash_bytes(options + j, importances, tensor->shape[tensor->rank - 1] * sizeof(float));
+        }
     }
     return (clqi_job_identity){JOURNAL_FORMAT, input, options};
 }

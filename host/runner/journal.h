@@ -15,7 +15,7 @@ typedef struct clqi_job_identity {
 
 typedef struct clqi_journal {
     clqi_work *work; /* NULL for a job that keeps no journal */
-    const clqi_output *output;
+    clqi_output *output;
     uint32_t rank;
     clqi_job_identity identity;
     bool has_progress; /* it holds something worth keeping */

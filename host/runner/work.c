@@ -52,7 +52,7 @@ clqi_cut clqi_work_cut(const clqi_work *work, size_t tensor, uint64_t tile_bytes
         if (!format)
             continue;
         clqi_cut_for_format(&cut, &model->table.tensors[tensor], format->options, tile_bytes);
-        clqi_cut_between_rows(&cut, needs_whole_rows);
+        clqi_cut_between_rows(&cut, needs_whole_rows || work->sinks[i]->plan->choices[tensor].importances);
         cut.needs_amax |= clqi_format_has_global_scale(format) && format->options.global_scale == 0;
     }
     /* Tiles of whole rows find their own scales. */

@@ -77,6 +77,8 @@ static clq_status write_quantized(clqi_worker *worker, const clqi_task *task, si
     const clq_tensor view = clqi_tile_view(tensor, &options);
     if (clqi_format_has_global_scale(format) && options.global_scale == 0)
         options.global_scale = clqi_global_scale(format, task->set_amax);
+    options.importances = sink->plan->choices[tile.tensor].importances;
+    options.importance_count = options.importances ? view.shape[1] : 0;
     clq_quantized quantized;
     CLQI_TRY(clq_quantized_describe(values, &options, &quantized, error));
     CLQI_TRY(give_memory(worker, &quantized, error));
@@ -110,7 +112,7 @@ static clq_status write_kept(clqi_worker *worker, size_t output, clqi_tile tile,
 {
     const clqi_sink *sink = worker->work->sinks[output];
     const clq_dtype dtype = clqi_stored_dtype_native(sink->plan->choices[tile.tensor].dtype);
-    if (values.dtype != CLQ_U8 && values.dtype != dtype) {
+    if (values.dtype != CLQ_U8 && values.dtype != dtype && clqi_dtype_is_float(dtype)) {
         CLQI_TRY(clqi_scratch_reserve(&worker->scales, tile.count * clq_dtype_size(dtype), error));
         CLQI_TRY(clqi_convert_floats(&values, dtype, worker->scales.data, error));
         values.dtype = dtype;

@@ -3,7 +3,10 @@
  * A model is a folder of safetensors files, one such file, or ORG/NAME in the local Hugging Face cache. The output is a
  * folder that appears whole or not at all. A job that was cancelled, killed or short of disk continues where it stopped
  * when it is called again, and gives the same bytes. It runs on every device of the context, from threads of its own;
- * callbacks still run on the calling thread. */
+ * callbacks still run on the calling thread.
+ *
+ * A model can also be a GGUF file. An output whose name ends with .gguf is one, and its scheme is a mix such as Q4_K_M.
+ * Several mixes go to NAME-MIX.gguf. */
 #ifndef CLQUANT_CHECKPOINT_H
 #define CLQUANT_CHECKPOINT_H
 
@@ -36,6 +39,18 @@ typedef struct clq_checkpoint_options {
     bool force;                   /* replace a finished output, or an unfinished one of another job */
     const clq_team *team;         /* divides the shards between processes that share a file system */
     uint64_t tile_bytes;          /* input in one piece of work; 0 suits the device. The output does not depend on it */
+    const char *imatrix;          /* the path of llama.cpp's importance matrix, which guides the search for scales */
+    /* The rest are for a GGUF output, and docs/gguf.md describes them under the names of their flags. */
+    const char *const *tensor_types; /* "REGEX=TYPE"; the first that is found in a tensor's GGUF name counts */
+    const char *output_tensor_type;
+    const char *token_embedding_type;
+    const char *const *override_kv; /* "KEY=TYPE:VALUE" */
+    uint64_t split_max_size;        /* in bytes; 0 is no limit */
+    uint64_t split_max_tensors;
+    bool keep_split;
+    bool pure;
+    bool leave_output_tensor;
+    bool allow_requantize;
 } clq_checkpoint_options;
 
 #define CLQ_CHECKPOINT_OPTIONS(...) (&(clq_checkpoint_options){.size = sizeof(clq_checkpoint_options), __VA_ARGS__})
@@ -76,12 +91,14 @@ typedef struct clq_checkpoint_tensor {
     const char *reason; /* why it was not quantized; else NULL */
     uint64_t input_bytes;
     uint64_t output_bytes;
-    double snr_db; /* NaN if it was not measured */
+    double snr_db;           /* NaN if it was not measured */
+    const char *stored_name; /* in a GGUF output, the tensor that holds it; else NULL */
+    const char *stored_type; /* that tensor's type */
 } clq_checkpoint_tensor;
 
 typedef struct clq_checkpoint_report clq_checkpoint_report;
 
-/* Writes a compressed-tensors checkpoint. `report` may be NULL, and is set to NULL on failure. */
+/* Writes a compressed-tensors checkpoint or a GGUF file. `report` may be NULL, and is set to NULL on failure. */
 CLQ_API clq_status clq_quantize_checkpoint(clq_context *context, const char *model, const char *output,
                                            const clq_checkpoint_options *options, clq_checkpoint_report **report,
                                            clq_error *error);
@@ -100,5 +117,8 @@ CLQ_API void clq_checkpoint_report_destroy(clq_checkpoint_report *report);
 
 /* The names of the schemes that a checkpoint can have; NULL past the last. */
 CLQ_API const char *clq_checkpoint_scheme_at(size_t index);
+
+/* The same for the mixes, which are the schemes of a GGUF output. */
+CLQ_API const char *clq_gguf_mix_at(size_t index);
 
 #endif

@@ -1,8 +1,8 @@
 #include "cli/tensor_files.h"
 
 static const cli_option options[] = {
-    {"output", 'o', CLI_PATH, "OUT", "a folder for a checkpoint; else a .safetensors, .npy or .bin file",
-     .required = true},
+    {"output", 'o', CLI_PATH, "OUT",
+     "a folder or a .gguf file for a checkpoint; else a .safetensors, .npy or .bin file", .required = true},
     {"dtype", 0, CLI_TEXT, "DTYPE", "of the result; by default the original's", .choice = cli_float_dtype_choice},
     {"tensor", 't', CLI_TEXT, "NAME", "take only this tensor of a cast file", .repeats = true},
     {0},
@@ -68,8 +68,9 @@ const cli_command cli_dequantize_command = {
     .name = "dequantize",
     .summary = "Turn a quantized checkpoint or a cast file back into floats",
     .usage = "IN -o OUT [OPTION...]",
-    .description = "A checkpoint (a folder, or a name in the Hugging Face cache) becomes one that plain transformers "
-                   "loads. A file from 'clquant cast' gets its tensors back under their own names.",
+    .description =
+        "A checkpoint (a folder, a GGUF file, or a name in the Hugging Face cache) becomes one that plain transformers "
+        "loads. A file from 'clquant cast' gets its tensors back under their own names.",
     .example = "clquant dequantize model-mxfp4 -o model-bf16\n"
                "clquant dequantize weights-mxfp4.safetensors -o weights-f32.safetensors --dtype f32",
     .min_operands = 1,

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cli/checkpoint_report.h"
+#include "cli/gguf_options.h"
 #include "cli/team.h"
 
 static clq_status read_activations(const char *text, clq_checkpoint_options *options, clq_error *error)
@@ -29,6 +30,8 @@ static clq_status read_options(const cli_call *call, clq_checkpoint_options *opt
     options->ignore = cli_values(call, "ignore").items;
     options->include = cli_values(call, "include").items;
     options->layer_schemes = cli_values(call, "layer-scheme").items;
+    options->imatrix = cli_text(call, "imatrix");
+    CLI_TRY(cli_read_gguf_options(call, options, error));
     if (!options->dry_run && !cli_given(call, "output"))
         return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--output is required: name the folder to write with -o");
     if (cli_given(call, "group-size") && options->group_size == 0)
@@ -84,9 +87,11 @@ static clq_status run(cli_call *call, clq_error *error)
 }
 
 static const cli_option options[] = {
-    {"output", 'o', CLI_PATH, "DIR", .help = "The model folder to write."},
-    {"scheme", 's', CLI_TEXT, "NAME", "The format. With several, separated by commas, each goes to DIR/NAME.",
-     .choice = clq_checkpoint_scheme_at, .required = true},
+    {"output", 'o', CLI_PATH, "OUT", .help = "The model folder to write, or a file whose name ends with .gguf."},
+    {"scheme", 's', CLI_TEXT, "NAME",
+     "The format, or for GGUF the mix. With several, separated by commas, each goes to OUT/NAME, or to a GGUF file "
+     "with -NAME added.",
+     .choice = cli_scheme_or_mix_choice, .required = true},
     {"scale-rule", 0, CLI_TEXT, "RULE", "How scales are chosen; each scheme has its own default.",
      .choice = cli_scale_rule_choice},
     {"group-size", 0, CLI_UNSIGNED, "N",
@@ -100,6 +105,8 @@ static const cli_option options[] = {
     {"include", 0, CLI_TEXT, "PATTERN", "Quantize these layers, although they would be left alone.", .repeats = true},
     {"layer-scheme", 0, CLI_TEXT, "PATTERN=NAME", "Give these layers another scheme. The first match counts.",
      .repeats = true},
+    {"imatrix", 0, CLI_PATH, "FILE", .help = "Weight the search for scales by llama.cpp's importance matrix."},
+    CLI_GGUF_OPTIONS,
     {"report", 0, CLI_PATH, "FILE", .help = "Write what became of every tensor, worst first, as JSON."},
     {"dry-run", 0, CLI_FLAG, .help = "Print the plan and the output's size, and write no model."},
     {"tile-bytes", 0, CLI_UNSIGNED, "N",
@@ -109,17 +116,20 @@ static const cli_option options[] = {
 
 const cli_command cli_quantize_command = {
     .name = "quantize",
-    .summary = "Quantize a model to a compressed-tensors checkpoint",
-    .usage = "MODEL -o DIR --scheme NAME",
+    .summary = "Quantize a model to a compressed-tensors checkpoint or a GGUF file",
+    .usage = "MODEL -o OUT --scheme NAME",
     .description =
-        "MODEL is a folder of safetensors files, one such file, or ORG/NAME in the local Hugging Face cache. "
-        "Embeddings, heads, expert routers and vision towers are left alone. If a run is interrupted, the same command "
+        "MODEL is a folder of safetensors files, one such file, a GGUF file, or ORG/NAME in the local Hugging Face "
+        "cache. "
+        "In a folder, embeddings, heads, expert routers and vision towers are left alone. If a run is interrupted, the "
+        "same command "
         "continues it.\n"
         "A PATTERN is a name or a glob that matches any run of a module's dotted parts, such as down_proj or "
         "'layers.0.*', or re: and a regular expression that matches from the start of its name.",
     .example = "clquant quantize HuggingFaceTB/SmolLM2-135M-Instruct -o smol-mxfp4 --scheme mxfp4\n"
                "clquant quantize model -o mixed --scheme int4 --layer-scheme down_proj=int8 --ignore layers.0\n"
-               "clquant quantize model -o candidates --scheme mxfp4,nvfp4,fp8",
+               "clquant quantize model -o candidates --scheme mxfp4,nvfp4,fp8\n"
+               "clquant quantize model -o model.gguf --scheme Q4_K_M",
     .min_operands = 1,
     .max_operands = 1,
     .options = options,

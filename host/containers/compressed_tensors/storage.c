@@ -135,9 +135,11 @@ clq_status clqi_preset_resolve(const clqi_preset *preset, const clq_checkpoint_o
     const clq_scheme_info *scheme = format->scheme;
     clq_quantize_options *made = &format->options;
     *made = (clq_quantize_options){.size = sizeof *made, .scheme = scheme->name, .scale_rule = scheme->rules[0]};
+    /* Only a search has a use for importances. */
+    const clq_scale_rule rule = options->imatrix && !options->scale_rule ? CLQ_RULE_SEARCH : options->scale_rule;
     for (size_t i = 0; i < CLQI_COUNT(scheme->rules) && scheme->rules[i]; i++) {
-        if (scheme->rules[i] == options->scale_rule)
-            made->scale_rule = options->scale_rule;
+        if (scheme->rules[i] == rule)
+            made->scale_rule = rule;
     }
     if (scheme->scale_format == CLQ_SCALE_FLOAT)
         made->scale_dtype = model_dtype;

@@ -3,15 +3,21 @@
 #include "base/options.h"
 #include "base/tensor.h"
 #include "containers/compressed_tensors/sink.h"
-#include "jobs/checkpoint/job.h"
+#include "jobs/checkpoint/gguf.h"
 
 static clq_status plan(clqi_checkpoint_job *job, const char *path, clq_dtype dtype, clq_error *error)
 {
     if (dtype && !clqi_dtype_is_float(dtype))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a model is dequantized to f32, f16 or bf16");
+    if (clqi_asks_for_gguf(job)) {
+        job->options.scheme = clq_dtype_name(dtype ? dtype : CLQ_F32);
+        CLQI_TRY(clqi_plan_gguf(job, path, error));
+        job->plans[0].name = NULL;
+        return CLQ_OK;
+    }
     CLQI_TRY(clqi_checkpoint_open(job, path, error));
     const clqi_model *model = &job->source->model;
-    if (!clqi_model_is_quantized(model))
+    if (!clqi_model_is_quantized(model) && !clqi_is_gguf(path))
         return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: it has no quantized layer", path);
     CLQI_TRY(clqi_plan_start(&job->plans[0], model, 0, error));
     for (size_t i = 0; i < model->table.count && dtype; i++) {

@@ -6,7 +6,7 @@
 #include "jobs/sources.h"
 #include "ops/context.h"
 
-clq_status clqi_checkpoint_open(clqi_checkpoint_job *job, const char *model, clq_error *error)
+clq_status clqi_checkpoint_start(clqi_checkpoint_job *job, const char *model, clq_error *error)
 {
     clqi_runner *runner = &job->runner;
     job->start_time = clqi_now();
@@ -15,13 +15,55 @@ clq_status clqi_checkpoint_open(clqi_checkpoint_job *job, const char *model, clq
     runner->notifier = *clqi_context_notifier(runner->context);
     if (clqi_team_rank(job->options.team) != 0)
         runner->notifier.on_warning = NULL;
+    return CLQ_OK;
+}
+
+clq_status clqi_checkpoint_open(clqi_checkpoint_job *job, const char *model, clq_error *error)
+{
+    clqi_runner *runner = &job->runner;
+    CLQI_TRY(clqi_checkpoint_start(job, model, error));
     CLQI_TRY(clqi_open_model(model, &job->source, error));
     runner->work.source = job->source;
     if (job->source->model.dropped_scale)
         clqi_warn(&runner->notifier, "the model's %zu scales of activations and caches, such as '%s', are dropped",
                   job->source->model.dropped_scale_count, job->source->model.dropped_scale);
+    if (clqi_is_gguf(model))
+        clqi_warn(&runner->notifier, "%s: its tokenizer is not converted; copy the original model's into the output",
+                  model);
     CLQI_TRY(clqi_side_files_list(&job->source->model.folder, &job->side_files, error));
     clqi_side_files_warn(&job->side_files, &runner->notifier);
+    return CLQ_OK;
+}
+
+/* The options point into `paths`, which the caller frees. */
+static clq_status describe_output(const clqi_checkpoint_job *job, const char ***paths, clqi_output_options *options,
+                                  clq_error *error)
+{
+    const clqi_model_folder *folder = &job->source->model.folder;
+    const clqi_work *work = &job->runner.work;
+    size_t count = folder->shard_count + 3;
+    for (size_t i = 0; i < work->sink_count; i++)
+        count += work->sinks[i]->file_count;
+    const char **next = *paths = (const char **)calloc(count, sizeof *next);
+    if (!next)
+        return CLQI_OUT_OF_MEMORY(error);
+    *options = (clqi_output_options){
+        .force = job->options.force,
+        .resume = true,
+        .inputs = next,
+        .input_count = folder->shard_count + 3,
+        .replaces_folder_with = ".safetensors",
+        .loose_files = next + folder->shard_count + 3,
+    };
+    *next++ = folder->path;
+    *next++ = job->options.activation_table;
+    *next++ = job->options.imatrix;
+    for (size_t i = 0; i < folder->shard_count; i++)
+        *next++ = folder->shards[i].path;
+    for (size_t i = 0; i < work->sink_count && job->writes_gguf; i++) {
+        for (size_t j = 0; j < work->sinks[i]->file_count && work->sinks[i]->files[j].name; j++)
+            next[options->loose_file_count++] = work->sinks[i]->files[j].name;
+    }
     return CLQ_OK;
 }
 
@@ -30,29 +72,18 @@ clq_status clqi_checkpoint_begin(clqi_checkpoint_job *job, clq_status planned, c
     clqi_runner *runner = &job->runner;
     runner->team = job->options.team;
     runner->tile_bytes = job->options.tile_bytes;
-    const char **inputs = NULL;
-    if (planned == CLQ_OK) {
-        inputs = (const char **)calloc(job->source->model.folder.shard_count + 2, sizeof *inputs);
-        planned = inputs ? clqi_runner_start(runner, error) : CLQI_OUT_OF_MEMORY(error);
-    }
+    const char **paths = NULL;
+    clqi_output_options options = {0};
+    if (planned == CLQ_OK)
+        planned = describe_output(job, &paths, &options, error);
+    if (planned == CLQ_OK)
+        planned = clqi_runner_start(runner, error);
     clq_status status = clqi_team_agree(runner->team, planned, error);
-    if (status == CLQ_OK && inputs && (!job->options.dry_run || (job->is_stepwise && job->path))) {
-        const clqi_model_folder *folder = &job->source->model.folder;
-        inputs[0] = folder->path;
-        inputs[1] = job->options.activation_table;
-        for (size_t i = 0; i < folder->shard_count; i++)
-            inputs[i + 2] = folder->shards[i].path;
-        const clqi_output_options options = {
-            .force = job->options.force,
-            .resume = true,
-            .inputs = inputs,
-            .input_count = folder->shard_count + 2,
-            .replaces_folder_with = ".safetensors",
-        };
-        status = job->options.dry_run ? clqi_output_check(job->path, true, &options, error)
-                                      : clqi_runner_stage(runner, job->path, true, &options, error);
-    }
-    free((void *)inputs);
+    const bool is_folder = !job->writes_gguf || options.loose_file_count;
+    if (status == CLQ_OK && paths && (!job->options.dry_run || (job->is_stepwise && job->path)))
+        status = job->options.dry_run ? clqi_output_check(job->path, is_folder, &options, error)
+                                      : clqi_runner_stage(runner, job->path, is_folder, &options, error);
+    free((void *)paths);
     return status;
 }
 
@@ -84,5 +115,6 @@ void clqi_checkpoint_close(clqi_checkpoint_job *job, clq_status status, clq_erro
         clqi_plan_free(&job->plans[i]);
     json_decref(job->side_files.names);
     json_decref(job->calibration);
+    clqi_imatrix_free(&job->imatrix);
     clqi_source_close(job->source);
 }

@@ -3,6 +3,7 @@
 #ifndef CLQI_JOBS_CHECKPOINT_JOB_H
 #define CLQI_JOBS_CHECKPOINT_JOB_H
 
+#include "io/imatrix.h"
 #include "runner/runner.h"
 
 typedef struct clqi_checkpoint_job {
@@ -12,7 +13,9 @@ typedef struct clqi_checkpoint_job {
     bool has_fp8_cache;
     json_t *calibration; /* what the output records of it, or NULL */
     double start_time;
-    clqi_source *source;
+    clqi_source *source; /* a clqi_gguf_source if the job writes GGUF */
+    bool writes_gguf;
+    clqi_imatrix imatrix;
     clqi_side_files side_files;
     clqi_plan plans[CLQI_MAX_OUTPUTS]; /* one for each of the runner's sinks */
     clqi_runner runner;
@@ -20,6 +23,9 @@ typedef struct clqi_checkpoint_job {
 
 /* Needs the options, the path and the runner's context. Call clqi_checkpoint_close() even if this fails. */
 clq_status clqi_checkpoint_open(clqi_checkpoint_job *job, const char *model, clq_error *error);
+
+/* The part of that which comes before the model is opened. */
+clq_status clqi_checkpoint_start(clqi_checkpoint_job *job, const char *model, clq_error *error);
 
 /* Opens the model and gives the job a plan and a sink for each scheme. */
 clq_status clqi_plan_quantization(clqi_checkpoint_job *job, const char *model, clq_error *error);

@@ -7,7 +7,7 @@
 #include "base/size.h"
 #include "containers/compressed_tensors/sink.h"
 #include "containers/compressed_tensors/storage.h"
-#include "jobs/checkpoint/job.h"
+#include "jobs/checkpoint/gguf.h"
 #include "plan/requests.h"
 
 /* The schemes that the options name: first each output's, and then each layer scheme's. */
@@ -158,6 +158,7 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
         CLQI_TRY(clqi_checkpoint_sink_open(plan, &options, &work->sinks[work->sink_count++], error));
         CLQI_TRY(clqi_warn_of_loaders(work->sinks[i], job->options.activations, notifier, error));
     }
+    CLQI_TRY(clqi_read_importances(job, named->output_count, error));
     if (!model->folder.config)
         clqi_warn(notifier, "%s has no config.json, so the output's holds only the quantization_config", model->path);
     return CLQ_OK;
@@ -180,6 +181,9 @@ static clq_status plan_named(clqi_checkpoint_job *job, const char *path, named_s
 
 clq_status clqi_plan_quantization(clqi_checkpoint_job *job, const char *model, clq_error *error)
 {
+    if (clqi_asks_for_gguf(job))
+        return clqi_plan_gguf(job, model, error);
+    CLQI_TRY(clqi_refuse_gguf_options(&job->options, error));
     named_schemes named = {0};
     const clq_status status = plan_named(job, model, &named, error);
     free(named.presets);

@@ -10,6 +10,7 @@ typedef struct output_report {
     clq_checkpoint_summary summary;
     clq_quantize_options *formats;
     clq_checkpoint_tensor *tensors;
+    char **stored_names; /* in the model's order */
     char *path;
     clqi_text notes;
 } output_report;
@@ -46,6 +47,8 @@ static void report_tensors(const clqi_work *work, size_t index, output_report *o
             .reason = plan->choices[i].why_kept,
             .input_bytes = info->stored_bytes,
             .output_bytes = work->sinks[index]->placements[i].bytes,
+            .stored_name = output->stored_names[i],
+            .stored_type = work->sinks[index]->placements[i].stored_type,
             .snr_db = is_measured ? clqi_error_stats_snr_db(clqi_work_error(work, i, index)) : NAN,
         };
         summary->input_bytes += info->stored_bytes;
@@ -61,15 +64,28 @@ static void report_tensors(const clqi_work *work, size_t index, output_report *o
     qsort(output->tensors, summary->tensor_count, sizeof *output->tensors, compare_worst_first);
 }
 
+/* A split model goes by its first part. */
+static char *path_of(const clqi_checkpoint_job *job, const clqi_sink *sink)
+{
+    if (!job->writes_gguf || !sink->files[0].name)
+        return sink->plan->label ? clqi_path_join(job->path, sink->plan->label) : strdup(job->path);
+    char *path = NULL;
+    clqi_writer writer = {0};
+    clqi_write_format(&writer, "%.*s%s", (int)(clqi_path_name(job->path) - job->path), job->path, sink->files[0].name);
+    clqi_writer_finish(&writer, &path, NULL, NULL);
+    return path;
+}
+
 static clq_status report_output(const clqi_checkpoint_job *job, size_t index, output_report *output, clq_error *error)
 {
     const clqi_sink *sink = job->runner.work.sinks[index];
     const clqi_plan *plan = sink->plan;
     if (job->path)
-        output->path = plan->label ? clqi_path_join(job->path, plan->label) : strdup(job->path);
+        output->path = path_of(job, sink);
+    output->stored_names = (char **)calloc(plan->model->table.count + 1, sizeof *output->stored_names);
     output->tensors = calloc(plan->model->table.count + 1, sizeof *output->tensors);
     output->formats = calloc(plan->format_count + 1, sizeof *output->formats);
-    if (!output->tensors || !output->formats || (job->path && !output->path))
+    if (!output->stored_names || !output->tensors || !output->formats || (job->path && !output->path))
         return CLQI_OUT_OF_MEMORY(error);
     output->notes = sink->notes;
     output->summary = (clq_checkpoint_summary){
@@ -81,6 +97,11 @@ static clq_status report_output(const clqi_checkpoint_job *job, size_t index, ou
         .snr_is_sampled = clqi_context_verify(job->runner.context) != CLQ_VERIFY_ALL,
         .notes = output->notes.chars,
     };
+    for (size_t i = 0; i < plan->model->table.count && sink->placements[i].stored_name; i++) {
+        output->stored_names[i] = strdup(sink->placements[i].stored_name);
+        if (!output->stored_names[i])
+            return CLQI_OUT_OF_MEMORY(error);
+    }
     for (size_t i = 0; i < sink->file_count; i++)
         output->summary.output_bytes += sink->files[i].bytes;
     for (size_t i = 0; i < plan->format_count; i++)
@@ -125,6 +146,9 @@ void clq_checkpoint_report_destroy(clq_checkpoint_report *report)
     if (!report)
         return;
     for (size_t i = 0; i < report->output_count; i++) {
+        for (char **name = report->outputs[i].stored_names; name && *name; name++)
+            free(*name);
+        free((void *)report->outputs[i].stored_names);
         free(report->outputs[i].tensors);
         free(report->outputs[i].formats);
         free(report->outputs[i].path);

@@ -9,8 +9,10 @@
 #include "base/options.h"
 #include "base/size.h"
 #include "base/tensor.h"
+#include "io/gguf.h"
 #include "jobs/compare/difference.h"
 #include "jobs/sources.h"
+#include "model/names.h"
 #include "ops/context.h"
 
 typedef struct compare_row {
@@ -40,6 +42,7 @@ typedef struct compare_job {
     clq_context *context;
     clq_compare_options options;
     compare_side sides[2];
+    const clqi_stored_tensor *(*find)(const clqi_tensor_table *table, const char *name);
     clq_compare_report *report;
     clqi_error_stats total_stats;
     uint64_t done, total; /* bytes of the first side */
@@ -91,8 +94,8 @@ static clq_status add_row(compare_job *job, const char *name, const clqi_stored_
 static clq_status pair_named(compare_job *job, clq_error *error)
 {
     for (const char *const *name = job->options.tensors; *name; name++) {
-        const clqi_stored_tensor *first = clqi_tensor_table_find(job->sides[0].table, *name);
-        const clqi_stored_tensor *second = clqi_tensor_table_find(job->sides[1].table, *name);
+        const clqi_stored_tensor *first = job->find(job->sides[0].table, *name);
+        const clqi_stored_tensor *second = job->find(job->sides[1].table, *name);
         const compare_side *lacking = &job->sides[first != NULL];
         CLQI_TRY(first && second ? add_row(job, *name, first, second, error)
                                  : clqi_no_such_tensor(lacking->table, *name, lacking->path, error));
@@ -110,12 +113,12 @@ static clq_status pair_all(compare_job *job, clq_error *error)
                        error);
     bool has_pair = first->count + second->count == 0;
     for (const clqi_stored_tensor *tensor = first->tensors; tensor != first->tensors + first->count; tensor++) {
-        const clqi_stored_tensor *other = clqi_tensor_table_find(second, tensor->name);
+        const clqi_stored_tensor *other = job->find(second, tensor->name);
         has_pair |= other != NULL;
         CLQI_TRY(add_row(job, tensor->name, tensor, other, error));
     }
     for (size_t i = 0; i < second->count; i++)
-        if (!clqi_tensor_table_find(first, second->tensors[i].name))
+        if (!job->find(first, second->tensors[i].name))
             CLQI_TRY(add_row(job, second->tensors[i].name, NULL, &second->tensors[i], error));
     if (has_pair)
         return CLQ_OK;
@@ -218,6 +221,8 @@ static clq_status open_sides(compare_job *job, const char *const *paths, clq_err
     while (options->tensors && options->tensors[named])
         named++;
     const clqi_tensor_hints hints = {named ? options->tensors[0] : NULL, options->dtype, options->rank, options->shape};
+    /* A GGUF file does not record what its model's names started with. */
+    job->find = clqi_is_gguf(paths[0]) || clqi_is_gguf(paths[1]) ? clqi_find_in_any_wrapping : clqi_tensor_table_find;
     bool are_quantized_models = true, has_headerless = false;
     for (compare_side *side = job->sides; side < job->sides + 2; side++) {
         *side = (compare_side){.path = *paths++, .reader.context = job->context};
