@@ -9,6 +9,14 @@
 #define RUN_STRIDE (MAX_RUN_VALUES + 1)
 #define MAX_WORDS_PER_RUN 9
 
+INLINE scaling scaling_of_runs(__local const uint *largest_of_runs, const gguf_arguments *problem)
+{
+    uint largest = 0;
+    for (uint i = 0; i < problem->run_count; i++)
+        largest = greatest(largest, largest_of_runs[i]);
+    return scaling_for(largest, problem);
+}
+
 __kernel void quantize(GGUF_QUANTIZE_PARAMETERS)
 {
     __local float values[WORK_GROUP * RUN_STRIDE];
@@ -25,44 +33,50 @@ __kernel void quantize(GGUF_QUANTIZE_PARAMETERS)
     const uint my_block = item / problem.run_count;
     const uint number = item % problem.run_count;
     const run data = {values + item * RUN_STRIDE, weights + item * RUN_STRIDE};
+    /* Every loop stays under this condition or depends on the item. PoCL puts barriers into one that all items take
+     * alike, and then needs minutes to compile. */
+    const bool has_run = my_block < block_count;
 
-    /* Work-items past the last block work on zeros, so that all take the same path. */
-    for (uint i = item; i < WORK_GROUP * problem.run_values; i += WORK_GROUP) {
-        const bool is_inside = i < block_count * problem.block_values;
+    for (uint i = item; i < block_count * problem.block_values; i += WORK_GROUP)
         values[i / problem.run_values * RUN_STRIDE + i % problem.run_values] =
-            widen(is_inside ? input[first_block * problem.block_values + i] : 0, FLOAT_TYPE);
-    }
-    for (uint word = item; word < blocks_per_group * block_words; word += WORK_GROUP)
+            widen(input[first_block * problem.block_values + i], FLOAT_TYPE);
+    for (uint word = item; word < block_count * block_words; word += WORK_GROUP)
         images[word] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const ulong column = (first_block + my_block) % problem.blocks_per_row * problem.block_values;
-    uint my_largest = 0;
-    for (uint i = 0; i < problem.run_values; i++) {
-        my_largest = greatest(my_largest, magnitude_bits(data.values[i]));
-        data.weights[i] = problem.has_importances ? importances[column + number * problem.run_values + i] : 1;
+    if (has_run) {
+        const ulong column = (first_block + my_block) % problem.blocks_per_row * problem.block_values;
+        uint mine = 0;
+        for (uint i = 0; i < problem.run_values; i++) {
+            mine = greatest(mine, magnitude_bits(data.values[i]));
+            if (problem.has_importances)
+                data.weights[i] = importances[column + number * problem.run_values + i];
+        }
+        largest[item] = mine;
+        if (mine > problem.largest_value_bits)
+            atomic_or(out_of_range, 1);
     }
-    largest[item] = my_largest;
-    if (my_largest > problem.largest_value_bits)
-        atomic_or(out_of_range, 1);
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (uint i = 0; i < problem.run_count; i++)
-        my_largest = greatest(my_largest, largest[item - number + i]);
-    const scaling block = scaling_for(my_largest, &problem);
-    for (uint i = 0; i < problem.run_values; i++)
-        values[item * RUN_STRIDE + i] = scaled_value(data.values[i], block);
-    if (!problem.has_importances)
-        weigh_by_magnitude(data, &problem);
-    if (LEVELS != LEVELS_FP4)
-        fits[item] = fit_run(data, &problem);
+    if (has_run) {
+        const scaling block = scaling_of_runs(largest + item - number, &problem);
+        for (uint i = 0; i < problem.run_values; i++)
+            values[item * RUN_STRIDE + i] = scaled_value(data.values[i], block);
+        if (!problem.has_importances)
+            weigh_by_magnitude(data, &problem);
+        if (LEVELS != LEVELS_FP4)
+            fits[item] = fit_run(data, &problem);
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    const units chosen = choose_units(fits + item - number, block, &problem);
-    __local uint *image = images + my_block * block_words;
-    if (number == 0)
-        deposit_units(image, chosen.d, chosen.m, &problem);
-    finish_run(data, number, fits + item, chosen, block, image, &problem);
+    if (has_run) {
+        const scaling block = scaling_of_runs(largest + item - number, &problem);
+        const units chosen = choose_units(fits + item - number, block, &problem);
+        __local uint *image = images + my_block * block_words;
+        if (number == 0)
+            deposit_units(image, chosen.d, chosen.m, &problem);
+        finish_run(data, number, fits + item, chosen, block, image, &problem);
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (uint i = item; i < block_count * problem.block_bytes; i += WORK_GROUP) {
