@@ -40,7 +40,7 @@ static bool is_part_of_a_model(const cli_call *call, const char *path, const str
         if (fnmatch(names[i], name_of(path), 0) == 0)
             return true;
     }
-    const char *inputs[] = {cli_operands(call).items[0], cli_text(call, "activations")};
+    const char *inputs[] = {cli_operands(call).items[0], cli_text(call, "activations"), cli_text(call, "calibration")};
     for (size_t i = 0; file && i < sizeof inputs / sizeof *inputs; i++) {
         struct stat input;
         if (inputs[i] && stat(inputs[i], &input) == 0 && input.st_dev == file->st_dev && input.st_ino == file->st_ino)

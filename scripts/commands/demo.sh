@@ -1,4 +1,10 @@
-# demo [MODEL]          build, quantize a model (by default a small random Llama), and show size, error and speed
+# demo [MODEL]          quantize a model (by default a small random Llama); --calibrated: a real one, with and without data
+if [[ ${1:-} == --calibrated ]]; then
+    (($# <= 2)) || die "demo takes one model: a folder, or ORG/NAME on the Hugging Face hub"
+    build product
+    python_in newest "$ROOT/scripts/demo_calibrated.py" "$BUILD/demo" "${@:2}"
+    exit
+fi
 (($# <= 1)) || die "demo takes one model: a folder, a safetensors file, or ORG/NAME in the Hugging Face cache"
 build product
 demo=$BUILD/demo

@@ -6,6 +6,6 @@ if (($#)); then
     python_in peers -m pytest "$@"
 else
     python_in peers -m pytest tests/interop
-    python_in newest -m pytest tests/interop/loaders
+    python_in newest -m pytest tests/interop/loaders tests/interop/calibrated
     python_in newest tests/sweep/sweep.py --quick
 fi

@@ -1,21 +1,26 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/calibrated.h"
 #include "cli/checkpoint_report.h"
 #include "cli/gguf_options.h"
+#include "cli/python.h"
 #include "cli/team.h"
 
-static clq_status read_activations(const char *text, clq_checkpoint_options *options, clq_error *error)
+static clq_status read_activations(const char *text, bool is_calibrated, clq_checkpoint_options *options,
+                                   clq_error *error)
 {
     if (strcmp(text, "none") == 0)
         options->activations = CLQ_ACTIVATIONS_NONE;
     else if (strcmp(text, "dynamic") == 0)
         options->activations = CLQ_ACTIVATIONS_DYNAMIC;
+    else if (strcmp(text, "static") == 0 && (is_calibrated || access(text, F_OK) != 0))
+        options->activations = CLQ_ACTIVATIONS_STATIC;
     else if (strpbrk(text, "./") || access(text, F_OK) == 0)
         options->activation_table = text;
     else
         return CLI_FAIL(error, CLQ_INVALID_ARGUMENT,
-                        "unknown activations '%s'; choose none, dynamic, or a calibration table's file", text);
+                        "unknown activations '%s'; choose none, dynamic, static, or a calibration table's file", text);
     return CLQ_OK;
 }
 
@@ -38,20 +43,49 @@ static clq_status read_options(const cli_call *call, clq_checkpoint_options *opt
         return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--group-size cannot be 0");
     if (cli_given(call, "scale-rule"))
         CLI_TRY(clq_scale_rule_parse(cli_text(call, "scale-rule"), &options->scale_rule, error));
-    return cli_given(call, "activations") ? read_activations(cli_text(call, "activations"), options, error) : CLQ_OK;
+    if (cli_given(call, "activations"))
+        CLI_TRY(read_activations(cli_text(call, "activations"), cli_given(call, "calibration"), options, error));
+    return CLQ_OK;
 }
 
+static json_t *report_json(const cli_call *call, const clq_checkpoint_report *report, const clq_context *context,
+                           json_t *calibration)
+{
+    json_t *whole = cli_checkpoint_json(report, context, cli_given(call, "dry-run"));
+    if (!calibration || json_object_set(whole, "calibration", calibration) == 0)
+        return whole;
+    json_decref(whole);
+    return NULL;
+}
+
+/* `calibration` is NULL without one. */
 static clq_status show(const cli_call *call, const clq_checkpoint_report *report, const clq_context *context,
-                       clq_error *error)
+                       json_t *calibration, clq_error *error)
 {
     const bool is_dry_run = cli_given(call, "dry-run");
+    if (calibration && !cli_given(call, "json") && !cli_given(call, "quiet"))
+        cli_calibrated_print(calibration);
     if (cli_given(call, "json"))
-        CLI_TRY(cli_print_json(cli_checkpoint_json(report, context, is_dry_run), error));
+        CLI_TRY(cli_print_json(report_json(call, report, context, calibration), error));
     else if (is_dry_run || !cli_given(call, "quiet"))
         CLI_TRY(cli_checkpoint_print(report, context, is_dry_run, error));
     if (!cli_given(call, "report"))
         return CLQ_OK;
-    return cli_report_file_save(call, cli_checkpoint_json(report, context, is_dry_run), error);
+    return cli_report_file_save(call, report_json(call, report, context, calibration), error);
+}
+
+static clq_status quantize_calibrated(cli_call *call, const clq_checkpoint_options *options, clq_error *error)
+{
+    clq_context *context = NULL;
+    clq_checkpoint_report *report = NULL;
+    json_t *calibration = NULL;
+    clq_status status = cli_calibrated_quantize(call, options, &context, &report, &calibration, error);
+    if (status == CLQ_OK)
+        status = show(call, report, context, calibration, error);
+    json_decref(calibration);
+    clq_checkpoint_report_destroy(report);
+    clq_context_destroy(context);
+    return status;
 }
 
 static clq_status quantize(cli_call *call, clq_checkpoint_options *options, clq_error *error)
@@ -60,6 +94,9 @@ static clq_status quantize(cli_call *call, clq_checkpoint_options *options, clq_
     if (cli_given(call, "report"))
         CLI_TRY(cli_report_file_check(call, error));
     CLI_TRY(cli_team_join(&options->team, error));
+    CLI_TRY(cli_calibrated_check(call, options, error));
+    if (cli_given(call, "calibration"))
+        return quantize_calibrated(call, options, error);
 
     /* A plan needs no device, so it can be made on a login node. */
     clq_context *context = NULL, *planner = NULL;
@@ -74,7 +111,7 @@ static clq_status quantize(cli_call *call, clq_checkpoint_options *options, clq_
     status = clq_quantize_checkpoint(context, cli_operands(call).items[0], cli_text(call, "output"), options, &report,
                                      error);
     if (status == CLQ_OK && (!options->team || options->team->rank == 0))
-        status = show(call, report, context, error);
+        status = show(call, report, context, NULL, error);
     clq_checkpoint_report_destroy(report);
     clq_context_destroy(planner);
     return status;
@@ -98,9 +135,16 @@ static const cli_option options[] = {
      .help =
          "int4: the columns that share a scale. By default the largest of 128, 64 and 32 that divides every layer."},
     {"asymmetric", 0, CLI_FLAG, .help = "int4: give each group a zero point."},
-    {"activations", 0, CLI_PATH, "none|dynamic|TABLE",
-     .help = "How the runtime quantizes each layer's input. A table from `calibrate`, keyed by module name, gives "
-             "static scales. The default is dynamic for fp8 and fp8-block, and none otherwise."},
+    {"calibration", 0, CLI_PATH, "self|FILE",
+     .help = "Round with data, which loses far less: text that the model writes itself, or a file or folder of text, "
+             "JSON Lines or Parquet, or an .npy or .safetensors file of token ids or other inputs. This runs the "
+             "model, and needs the Python package: pip install 'clquant[transformers]'."},
+    CLI_AMOUNT_OPTIONS,
+    {"kv-cache", 0, CLI_TEXT, "FORMAT", "With --calibration: measure scales for a KV cache in this format.",
+     .choice = cli_kv_cache_choice},
+    {"activations", 0, CLI_PATH, "none|dynamic|static|TABLE",
+     .help = "How the runtime quantizes each layer's input. Static scales come from --calibration, or from a table of "
+             "`calibrate`, keyed by module name. The default is dynamic for fp8 and fp8-block, and none otherwise."},
     {"ignore", 0, CLI_TEXT, "PATTERN", "Leave these layers alone.", .repeats = true},
     {"include", 0, CLI_TEXT, "PATTERN", "Quantize these layers, although they would be left alone.", .repeats = true},
     {"layer-scheme", 0, CLI_TEXT, "PATTERN=NAME", "Give these layers another scheme. The first match counts.",
@@ -127,6 +171,7 @@ const cli_command cli_quantize_command = {
         "A PATTERN is a name or a glob that matches any run of a module's dotted parts, such as down_proj or "
         "'layers.0.*', or re: and a regular expression that matches from the start of its name.",
     .example = "clquant quantize HuggingFaceTB/SmolLM2-135M-Instruct -o smol-mxfp4 --scheme mxfp4\n"
+               "clquant quantize model -o model-int4 --scheme int4 --calibration self\n"
                "clquant quantize model -o mixed --scheme int4 --layer-scheme down_proj=int8 --ignore layers.0\n"
                "clquant quantize model -o candidates --scheme mxfp4,nvfp4,fp8\n"
                "clquant quantize model -o model.gguf --scheme Q4_K_M",

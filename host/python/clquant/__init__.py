@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from clquant import _native
 from clquant._calibrate import Calibration, Calibrator, Histogram, Range
-from clquant._checkpoint import CheckpointReport, TensorReport, dequantize_checkpoint, quantize_checkpoint
+from clquant._checkpoint import CheckpointReport, StageReport, TensorReport, dequantize_checkpoint, quantize_checkpoint
 from clquant._context import Context, Device, devices
 from clquant._errors import (
     DeviceError,
@@ -19,6 +19,7 @@ from clquant._errors import (
     OutputExistsError,
     QuantizationWarning,
 )
+from clquant._evaluate import Evaluation, Score, evaluate
 from clquant._layers import Geometry, Layer, conv, conv_integer, matmul_integer
 from clquant._quantize import Quantized, quantize, schemes
 from clquant._rounding import Moments, Rounding
@@ -31,6 +32,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Error",
+    "Evaluation",
     "FileError",
     "Geometry",
     "Histogram",
@@ -43,11 +45,14 @@ __all__ = [
     "Quantized",
     "Range",
     "Rounding",
+    "Score",
+    "StageReport",
     "TensorReport",
     "conv",
     "conv_integer",
     "dequantize_checkpoint",
     "devices",
+    "evaluate",
     "matmul_integer",
     "quantize",
     "quantize_checkpoint",

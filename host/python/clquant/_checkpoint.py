@@ -2,18 +2,26 @@
 
 import math
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, overload
 
-from clquant import _arrays, _native
+from clquant import _arrays, _in_memory, _native
 from clquant._calibrate import Calibration
 from clquant._context import DeviceLike, Progress, context_for
+from clquant._job import JobRequest
 from clquant._native import FilePath, ffi, lib
 
-_ACTIVATIONS = {"none": lib.CLQ_ACTIVATIONS_NONE, "dynamic": lib.CLQ_ACTIVATIONS_DYNAMIC}
+_ACTIVATIONS = {
+    "none": lib.CLQ_ACTIVATIONS_NONE,
+    "dynamic": lib.CLQ_ACTIVATIONS_DYNAMIC,
+    "static": lib.CLQ_ACTIVATIONS_STATIC,
+}
+# Smaller differences are the chance of a few hundred tokens.
+_NOTICEABLE_DB = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,28 @@ class TensorReport:
     input_bytes: int
     output_bytes: int
     snr_db: float | None
+
+
+@dataclass(frozen=True)
+class StageReport:
+    """How calibration went for the matrices that read one input.
+
+    `snr_db` is of their output, on tokens that played no part in the rounding, and `plain_snr_db` is what rounding
+    without data would have given there. `raised_damping` is set if the usual damping was too little.
+    """
+
+    names: tuple[str, ...]
+    inputs: int
+    tokens: int
+    raised_damping: float | None
+    snr_db: float | None
+    plain_snr_db: float | None
+
+    @property
+    def is_worse_than_plain(self) -> bool:
+        if self.snr_db is None or self.plain_snr_db is None:
+            return False
+        return self.snr_db < self.plain_snr_db - _NOTICEABLE_DB
 
 
 @dataclass(frozen=True)
@@ -45,6 +75,7 @@ class CheckpointReport:
     seconds: float
     tensors: list[TensorReport] = field(repr=False)
     notes: list[str] = field(default_factory=list)
+    stages: list[StageReport] = field(default_factory=list, repr=False)
 
     @property
     def quantized_input_bytes(self) -> int:
@@ -105,13 +136,35 @@ def _activation_fields(activations: FilePath | Calibration | None) -> Iterator[d
         yield {"activation_table": activations}
 
 
-def _patterns(patterns: str | Iterable[str]) -> Any:
-    return _native.strings([patterns] if isinstance(patterns, str) else patterns)
+def _patterns(patterns: str | Iterable[str]) -> list[str]:
+    return [patterns] if isinstance(patterns, str) else list(patterns)
+
+
+def _run_calibrated(
+    request: JobRequest, settings: dict[str, Any], device: DeviceLike, progress: Progress | None
+) -> CheckpointReport:
+    start, context, report = time.perf_counter(), context_for(device), ffi.new("clq_checkpoint_report **")
+    try:
+        if request.fields["dry_run"]:
+            with request.open(context) as job:
+                context._call(lib.clq_job_finish, job.handle, report)
+            return _reports(report[0])[0]
+        if request.output is None:
+            raise _native.invalid("only a dry run can do without an output")
+        from clquant._forward.data import Settings
+        from clquant._forward.job import calibrated
+
+        with calibrated(context, request, Settings(**settings), progress or (lambda *_: None)) as (job, _, outcome):
+            job.set_amaxes(outcome.input_amaxes, outcome.cache_amaxes)
+            context._call(lib.clq_job_finish, job.handle, report)
+        return replace(_reports(report[0])[0], stages=outcome.stages, seconds=time.perf_counter() - start)
+    finally:
+        lib.clq_checkpoint_report_destroy(report[0])
 
 
 @overload
 def quantize_checkpoint(
-    model: FilePath,
+    model: FilePath | Any,
     output: FilePath | None,
     scheme: str,
     *,
@@ -122,6 +175,12 @@ def quantize_checkpoint(
     include: str | Iterable[str] = ...,
     layer_schemes: Mapping[str, str] | None = ...,
     activations: FilePath | Calibration | None = ...,
+    calibration: Any = ...,
+    samples: int | None = ...,
+    sample_length: int | None = ...,
+    seed: int | None = ...,
+    kv_cache: str | None = ...,
+    tokenizer: Any = ...,
     dry_run: bool = ...,
     force: bool = ...,
     progress: Progress | None = ...,
@@ -129,10 +188,10 @@ def quantize_checkpoint(
 ) -> CheckpointReport: ...
 @overload
 def quantize_checkpoint(
-    model: FilePath, output: FilePath | None, scheme: list[str], **options: Any
+    model: FilePath | Any, output: FilePath | None, scheme: list[str], **options: Any
 ) -> list[CheckpointReport]: ...
 def quantize_checkpoint(  # type: ignore[misc]
-    model: FilePath,
+    model: FilePath | Any,
     output: FilePath | None,
     scheme: str | list[str],
     *,
@@ -143,6 +202,12 @@ def quantize_checkpoint(  # type: ignore[misc]
     include: str | Iterable[str] = (),
     layer_schemes: Mapping[str, str] | None = None,
     activations: FilePath | Calibration | None = None,
+    calibration: Any = None,
+    samples: int | None = None,
+    sample_length: int | None = None,
+    seed: int | None = None,
+    kv_cache: str | None = None,
+    tokenizer: Any = None,
     dry_run: bool = False,
     force: bool = False,
     progress: Progress | None = None,
@@ -153,13 +218,24 @@ def quantize_checkpoint(  # type: ignore[misc]
     `model` is a folder, a safetensors file, or ORG/NAME in the Hugging Face cache. A list of several schemes writes
     `output`/SCHEME for each. `activations` is "none", "dynamic", or a calibration table or its path, for static scales.
     `progress(item, done, total)` counts bytes, and an exception from it ends the job.
+
+    `calibration` rounds with data, and needs the extra `clquant[transformers]`. It is "self", a path, a list of texts
+    or chats, token ids, or a mapping of the model's inputs. With it, `activations` may be "static", and `kv_cache`
+    "fp8". `model` may also be a transformers model in memory, which is left as it is, with its `tokenizer`.
     """
     _native.refuse_zeros(group_size=group_size)
     if isinstance(scheme, str) and "," in scheme:
         raise _native.invalid(f"give several schemes as a list: {scheme.split(',')}")
-    with _activation_fields(activations) as activation_fields:
-        options = _native.options(
-            "clq_checkpoint_options",
+    settings = {"samples": samples, "sample_length": sample_length, "seed": seed}
+    for name, value in {**settings, "kv_cache": kv_cache}.items():
+        if calibration is None and value is not None:
+            raise _native.invalid(f"{name} needs calibration")
+    if calibration is None and activations == "static":
+        raise _native.invalid('the activations "static" need calibration')
+    if kv_cache not in (None, "fp8"):
+        raise _native.invalid(f'kv_cache takes "fp8", not {kv_cache!r}')
+    with _activation_fields(activations) as activation_fields, _in_memory.as_path(model, tokenizer, output) as path:
+        fields = dict(
             scheme=scheme if isinstance(scheme, str) else ",".join(scheme),
             scale_rule=_native.parse("scale_rule", scale_rule),
             group_size=group_size,
@@ -171,7 +247,16 @@ def quantize_checkpoint(  # type: ignore[misc]
             force=force,
             **activation_fields,
         )
-        reports = _run(lib.clq_quantize_checkpoint, model, output, options, device, progress)
+        request = JobRequest(path, output, fields, kv_cache is not None)
+        if calibration is None:
+            reports = _run(lib.clq_quantize_checkpoint, path, output, request.options(), device, progress)
+        else:
+            settings |= {
+                "data": calibration,
+                "tokenizer": tokenizer,
+                "model_in_memory": None if path is model else model,
+            }
+            reports = [_run_calibrated(request, settings, device, progress)]
     return reports[0] if isinstance(scheme, str) else reports
 
 

@@ -42,10 +42,19 @@ class QuantizationWarning(UserWarning):
     """The work was done, but something about it deserves a look."""
 
 
+# The values of `clq_status` are fixed, and this module is imported before the library is loaded.
+def bad_input(message: str) -> InputError:
+    return InputError(message, 2)
+
+
+def unsupported(message: str) -> Error:
+    return Error(message, 4)
+
+
 def warn(message: str) -> None:
     """Blames the first caller outside this package."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
+    while frame and Path(frame.f_code.co_filename).is_relative_to(Path(__file__).parent):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, QuantizationWarning, stacklevel=level)

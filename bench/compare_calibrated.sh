@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# shellcheck source=bench/compare_quality.sh
+source bench/compare_quality.sh

@@ -1,0 +1,57 @@
+"""A whole calibrated job, in an order that makes every refusal before the output is touched."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from clquant._context import Context, Progress
+from clquant._errors import QuantizationWarning
+from clquant._forward import data
+from clquant._forward.calibration import Outcome, calibrate, watch
+from clquant._forward.data import Settings
+from clquant._forward.network import Network, quietly
+from clquant._forward.samples import Samples
+from clquant._job import Job, JobRequest, nearest_folder
+
+_FEWEST_USUAL_TOKENS = 32768
+_USUAL_TOKENS_PER_INPUT = 8
+
+
+def _read_samples(settings: Settings, plan: Job, network: Network, progress: Progress) -> Samples:
+    widest = max((plan.source.tensors[name].shape[-1] for name in plan.quantized), default=0)
+    tokens = max(_FEWEST_USUAL_TOKENS, _USUAL_TOKENS_PER_INPUT * widest)
+    return data.read(settings, network, plan.source, "calibration", tokens, progress)
+
+
+def _record(settings: Settings, samples: Samples, network: Network) -> dict[str, Any]:
+    record: dict[str, Any] = {"sha256": samples.sha256(), "samples": len(samples.rows)}
+    if network.takes_text:
+        record["sample_length"] = max(len(row["input_ids"]) for row in samples.rows)
+        record["tokens"] = samples.count_tokens()
+    return (
+        {"data": "self", "seed": int(settings.seed or 0), **record} if settings.is_self else {"data": "given", **record}
+    )
+
+
+@contextmanager
+def calibrated(
+    context: Context, request: JobRequest, settings: Settings, progress: Progress
+) -> Iterator[tuple[Job, dict[str, Any], Outcome]]:
+    """Gives the job with every stage written, the record that identifies it, and what finishing it needs."""
+    assert request.output is not None
+    with ExitStack() as stack:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", QuantizationWarning)  # opening the real job says the same
+            plan = stack.enter_context(request.open(context))
+        with quietly(), torch.inference_mode(False), torch.no_grad():
+            network = Network(plan.source, settings.model_in_memory, settings.tokenizer)
+            samples = _read_samples(settings, plan, network, progress)
+            stages = watch(plan, network, samples)
+            record = _record(settings, samples, network)
+            job = stack.enter_context(request.open(context, record))
+            outcome = calibrate(job, network, samples, stages, nearest_folder(Path(request.output)), progress)
+        yield job, record, outcome

@@ -1,0 +1,51 @@
+"""Static scales, against the activations that hooks see in the quantized model."""
+
+import json
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from tiny_models import TOKENS, calibrate, dequantized, seen_by
+
+import clquant
+
+MODULES = ["model.layers.0.self_attn.k_proj", "model.layers.1.self_attn.o_proj", "model.layers.1.mlp.down_proj"]
+
+
+@pytest.mark.parametrize(
+    ("scheme", "part", "scale_of"),
+    [
+        ("fp8", "input_scale", lambda amax: amax / 448),
+        ("int8", "input_scale", lambda amax: amax / 127),
+        ("nvfp4", "input_global_scale", lambda amax: 448 * 6 / amax),
+    ],
+)
+def test_static_input_scales(scheme, part, scale_of, saved, tmp_path):
+    model, folder = saved("llama")
+    calibrate(folder, tmp_path / "out", scheme, activations="static")
+    stored, seen = load_file(tmp_path / "out/model.safetensors"), seen_by(dequantized(model, tmp_path / "out"), MODULES)
+    for module in MODULES:
+        assert float(stored[f"{module}.{part}"]) == pytest.approx(
+            scale_of(float(seen[module][0].abs().max())), rel=1e-3
+        )
+
+
+def test_cache_scales_cover_the_keys_after_the_rotary_embedding(saved, tmp_path):
+    model, folder = saved("llama")
+    calibrate(folder, tmp_path / "out", kv_cache="fp8", ignore="layers.1")
+    stored = load_file(tmp_path / "out/model.safetensors")
+    output = dequantized(model, tmp_path / "out")(TOKENS, use_cache=True)
+    for index, layer in enumerate(output[1].layers):
+        scales = [float(stored[f"model.layers.{index}.self_attn.{kind}_scale"]) for kind in "kv"]
+        assert scales == pytest.approx(
+            [float(states.abs().max()) / 448 for states in (layer.keys, layer.values)], rel=4e-3
+        )
+    config = json.loads((tmp_path / "out/config.json").read_text())["quantization_config"]
+    assert config["kv_cache_scheme"]["num_bits"] == 8
+    assert type(model).from_pretrained(tmp_path / "out", dtype=torch.bfloat16)(TOKENS).logits.isfinite().all()
+
+
+@pytest.mark.parametrize("options", [{"activations": "static"}, {"kv_cache": "fp8"}, {"samples": 4}])
+def test_they_need_calibration(options, saved, tmp_path):
+    with pytest.raises(clquant.InputError, match="calibration"):
+        clquant.quantize_checkpoint(saved("llama")[1], tmp_path / "out", "fp8", **options)
