@@ -23,8 +23,9 @@ enum {
 static const char launcher[] = "clquant-python";
 
 /* The current folder is taken off the path, so that a model's folder cannot bring code along. */
-static const char program[] = "import importlib.util, sys\n"
+static const char program[] = "import sys\n"
                               "sys.path[:] = filter(None, sys.path)\n"
+                              "import importlib.util\n"
                               "package = importlib.util.find_spec('clquant')\n"
                               "if not package or not package.origin: sys.exit(127)\n"
                               "if not importlib.util.find_spec('clquant._command'): sys.exit(127)\n"

@@ -43,15 +43,15 @@ def test_experts_with_few_tokens_or_none(tmp_path, monkeypatch):
         Moments, "blend", lambda *given: blends.append((given[0].tokens, given[1].tokens, given[2])) or blend(*given)
     )
     with pytest.warns(QuantizationWarning, match=r"rounded without data: .*experts\.\d\.w1"):
-        report = calibrate(model, tmp_path / "out", "fp8", activations="static")
+        report = calibrate(model, tmp_path / "out", "nvfp4", activations="static")
 
     starved = [stage.tokens for stage in report.stages if ".w1." in stage.names[0] and 0 < stage.tokens < 128]
     assert starved and blends == [(tokens, 640, (128 - tokens) / 640) for tokens in starved]
-    clquant.quantize_checkpoint(model, tmp_path / "plain", "fp8")
+    clquant.quantize_checkpoint(model, tmp_path / "plain", "nvfp4")
     written, plain = (load_file(tmp_path / name / "model.safetensors") for name in ("out", "plain"))
     unseen = "model.layers.0.block_sparse_moe.experts.7.w2"
-    assert torch.equal(written[f"{unseen}.weight"].float(), plain[f"{unseen}.weight"].float())
-    assert written[f"{unseen}.input_scale"] == written[f"{unseen.replace('.7.', '.0.')}.input_scale"] > 0
+    assert torch.equal(written[f"{unseen}.weight_packed"], plain[f"{unseen}.weight_packed"])
+    assert written[f"{unseen}.input_global_scale"] == written[f"{unseen.replace('.7.', '.0.')}.input_global_scale"] > 0
 
 
 def test_activations_beyond_f16_do_no_harm(tmp_path):

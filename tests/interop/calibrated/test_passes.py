@@ -79,6 +79,12 @@ def test_each_stream_computes_each_product_once(saved, tmp_path, monkeypatch):
     assert sum(rows) == 14 * TOKENS.shape[1] + (14 + 13) * TOKENS.numel()
 
 
+def test_the_product_for_avx512(monkeypatch):
+    monkeypatch.setattr(products, "_PREFERS_ONEDNN", torch.backends.mkldnn.is_available())
+    inputs, matrix, bias = torch.randn(2, 200, 64), torch.randn(64, 48).T, torch.randn(48)
+    torch.testing.assert_close(products.linear(inputs, matrix, bias), inputs @ matrix.T + bias, atol=1e-4, rtol=0)
+
+
 class Stop(Exception):
     pass
 

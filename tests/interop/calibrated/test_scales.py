@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import tiny_models
 import torch
 from safetensors.torch import load_file
 from tiny_models import TOKENS, calibrate, dequantized, seen_by
@@ -28,6 +29,16 @@ def test_static_input_scales(scheme, part, scale_of, saved, tmp_path):
         assert float(stored[f"{module}.{part}"]) == pytest.approx(
             scale_of(float(seen[module][0].abs().max())), rel=1e-3
         )
+
+
+def test_outliers_get_a_warning_in_int8(tmp_path, recwarn):
+    model = tiny_models.make("llama", num_hidden_layers=1)
+    calibrate(model, tmp_path / "even", "int8", activations="static")
+    assert not [warning for warning in recwarn if "outliers" in str(warning.message)]
+    for matrix in (model.model.layers[0].mlp.gate_proj, model.model.layers[0].mlp.up_proj):
+        matrix.weight[0] *= 6
+    with pytest.warns(clquant.QuantizationWarning, match="outliers .* model.layers.0.mlp.down_proj; dynamic"):
+        calibrate(model, tmp_path / "uneven", "int8", activations="static")
 
 
 def test_cache_scales_cover_the_keys_after_the_rotary_embedding(saved, tmp_path):

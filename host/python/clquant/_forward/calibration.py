@@ -42,12 +42,13 @@ class Outcome:
     cache_amaxes: dict[str, float] = field(default_factory=dict)
 
 
-def rounding_options(tokens: int, inputs: int, is_embedding: bool) -> dict[str, Any]:
-    """Few tokens leave most directions unseen, and damping keeps the error out of those."""
+def rounding_options(stage: Stage, tokens: int, inputs: int, is_embedding: bool) -> dict[str, Any]:
+    """Damping keeps the error out of the directions that the data hardly shows, and that other text will."""
     shortfall = max(0.0, 1 - tokens / (ENOUGH_TOKENS_PER_INPUT * inputs))
     if is_embedding:  # its rows are also looked up, where every direction counts alike
         return {"damping": 0.1 + 0.2 * shortfall, "correction": 0.0}
-    return {"damping": 0.01 + 0.2 * shortfall}
+    # The residual stream's drift is mostly noise to a stage, and fitting it needs the most restraint.
+    return {"damping": (0.03 if stage.uses_before_addition is None else 0.1) + 0.2 * shortfall}
 
 
 class _Pass:
@@ -112,6 +113,11 @@ class _Pass:
             for _, quantized in self._pairs if job.needs_cache_amax else ():
                 self._advance(quantized, None)
                 swap.put_away()
+        if ranges.with_outliers:
+            warn(
+                f"outliers leave a static int8 scale no room for the other inputs of {_listed(ranges.with_outliers)}; "
+                "dynamic activations will lose far less"
+            )
         outcome.input_amaxes, outcome.cache_amaxes = ranges.amaxes(), self._caches.amaxes()
         return outcome
 
@@ -182,7 +188,7 @@ class _Pass:
         is_embedding = not self._network.table_names.isdisjoint(stage.names)
         try:
             return Rounding(
-                moments, **self._job.format_of(stage.names), **rounding_options(tokens, inputs, is_embedding)
+                moments, **self._job.format_of(stage.names), **rounding_options(stage, tokens, inputs, is_embedding)
             )
         except Error as error:
             raise type(error)(f"{stage.title}: {error}", error.status) from None

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from clquant._context import Context, Progress
-from clquant._errors import QuantizationWarning
+from clquant._errors import QuantizationWarning, warn
 from clquant._forward import data
 from clquant._forward.calibration import Outcome, calibrate, watch
 from clquant._forward.data import Settings
@@ -43,6 +43,8 @@ def calibrated(
 ) -> Iterator[tuple[Job, dict[str, Any], Outcome]]:
     """Gives the job with every stage written, the record that identifies it, and what finishing it needs."""
     assert request.output is not None
+    if request.fields.get("scale_rule"):
+        warn("the scale rule is only for layers that calibration does not reach; it searches for the others' scales")
     with ExitStack() as stack:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", QuantizationWarning)  # opening the real job says the same

@@ -12,14 +12,14 @@ _MATMULS = {torch.matmul, torch.mm, torch.bmm}
 _MATMULS |= {torch.Tensor.matmul, torch.Tensor.__matmul__, torch.Tensor.mm, torch.Tensor.bmm}
 ADDITIONS = {torch.add, torch.Tensor.add, torch.Tensor.add_, torch.Tensor.__add__, torch.Tensor.__iadd__}
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _FEWEST_ROWS_FOR_ONEDNN = 256
 
 
 def linear(inputs: torch.Tensor, matrix: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
-    """torch's usual f32 product is MKL's, which is not at full speed on every AMD processor."""
+    """torch's usual f32 product is MKL's, which does not use AVX-512 on AMD processors."""
     is_large = inputs.numel() >= _FEWEST_ROWS_FOR_ONEDNN * inputs.shape[-1] > 0
-    if _HAS_ONEDNN and is_large and inputs.is_cpu and inputs.dtype == torch.float32:
+    if _PREFERS_ONEDNN and is_large and inputs.is_cpu and inputs.dtype == torch.float32:
         bias = bias if bias is None else bias.contiguous()
         return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), matrix.contiguous(), bias, "none", [], "")
     return torch.nn.functional.linear(inputs, matrix, bias)

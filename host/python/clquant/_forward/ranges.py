@@ -13,6 +13,9 @@ from clquant._forward.network import Network
 from clquant._forward.stages import Stage, without_expert
 from clquant._job import Job
 
+_LEAST_INT8_DB = 22
+_FEWEST_VALUES_TO_JUDGE = 10000
+
 
 def check_inputs_are_reached(job: Job, stages: list[Stage]) -> None:
     if unreached := sorted(job.needs_input_amax.difference(name for stage in stages for name in stage.names)):
@@ -29,6 +32,7 @@ class InputRanges:
         self._job = job
         self._amaxes: dict[str, float] = {}
         self._calibrator: Calibrator | None = None
+        self.with_outliers: list[str] = []
 
     def observe(self, stage: Stage, inputs: torch.Tensor) -> None:
         if len(inputs) and not self._job.needs_input_amax.isdisjoint(stage.names):
@@ -41,6 +45,10 @@ class InputRanges:
             found = self._calibrator.histogram("input")
             for key in map(without_expert, stage.names):
                 self._amaxes[key] = max(self._amaxes.get(key, 0.0), -found.min, found.max)
+            is_int8 = self._job.format_of(stage.names)["scheme"] == "int8"
+            if is_int8 and found.count >= _FEWEST_VALUES_TO_JUDGE:
+                sqnr_db = self._calibrator.compute("minmax")["input"].sqnr_db
+                self.with_outliers += [stage.names[0]] * (sqnr_db is not None and sqnr_db < _LEAST_INT8_DB)
         self._calibrator = None
 
     def amaxes(self) -> dict[str, float]:
