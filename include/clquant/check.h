@@ -7,7 +7,7 @@
 typedef struct clq_check_options {
     size_t size;
     /* The loaders to ask about, ending with NULL; NULL takes all that read the container. For compressed-tensors they
-     * are "transformers-4", "transformers-5" and "vllm". */
+     * are "transformers-4", "transformers-5" and "vllm", and for GGUF "llama.cpp". */
     const char *const *loaders;
     bool headers_only; /* the scales, up to an eighth of a checkpoint, are not read */
     /* Counts bytes of scales. Returning false ends the call with CLQ_CANCELLED. */
@@ -41,7 +41,7 @@ typedef struct clq_check_loader {
 
 typedef struct clq_check_report clq_check_report;
 
-/* `path` is a model folder or a name in the hub cache. A fault in the checkpoint is a finding, not a failure, unless
+/* `path` is a model folder, a name in the hub cache or a GGUF file. A fault in the checkpoint is a finding, not a failure, unless
  * its files cannot be read. `options` may be NULL. */
 CLQ_API clq_status clq_check(const char *path, const clq_check_options *options, clq_check_report **report,
                              clq_error *error);

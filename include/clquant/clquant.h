@@ -5,6 +5,7 @@
 #include "clquant/bench.h"
 #include "clquant/calibrate.h"
 #include "clquant/cast.h"
+#include "clquant/check.h"
 #include "clquant/checkpoint.h"
 #include "clquant/compare.h"
 #include "clquant/context.h"

@@ -5,4 +5,5 @@ if (($#)); then
     python_in makers -m pytest "$@"
 else
     python_in makers -m pytest tests/makers
+    python_in compressor -m pytest tests/makers/compressor_check.py
 fi

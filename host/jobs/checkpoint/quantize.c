@@ -5,6 +5,7 @@
 #include "base/float_mode.h"
 #include "base/options.h"
 #include "base/size.h"
+#include "containers/compressed_tensors/check/check.h"
 #include "containers/compressed_tensors/sink.h"
 #include "containers/compressed_tensors/storage.h"
 #include "jobs/checkpoint/gguf.h"
@@ -157,6 +158,7 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
             .side_files = &job->side_files, .asked = &job->options, .calibration = job->calibration};
         CLQI_TRY(clqi_checkpoint_sink_open(plan, &options, &work->sinks[work->sink_count++], error));
         CLQI_TRY(clqi_warn_of_loaders(work->sinks[i], job->options.activations, notifier, error));
+        CLQI_TRY(clqi_compressed_tensors_check_sink(work->sinks[i], notifier, error));
     }
     CLQI_TRY(clqi_read_importances(job, named->output_count, error));
     if (!model->folder.config)

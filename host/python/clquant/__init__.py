@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from clquant import _native
 from clquant._calibrate import Calibration, Calibrator, Histogram, Range
+from clquant._check import CheckReport, Finding, check_checkpoint
 from clquant._checkpoint import CheckpointReport, StageReport, TensorReport, dequantize_checkpoint, quantize_checkpoint
 from clquant._context import Context, Device, devices
 from clquant._errors import (
@@ -27,6 +28,7 @@ from clquant._rounding import Moments, Rounding
 __all__ = [
     "Calibration",
     "Calibrator",
+    "CheckReport",
     "CheckpointReport",
     "Context",
     "Device",
@@ -34,6 +36,7 @@ __all__ = [
     "Error",
     "Evaluation",
     "FileError",
+    "Finding",
     "Geometry",
     "Histogram",
     "InputError",
@@ -48,6 +51,7 @@ __all__ = [
     "Score",
     "StageReport",
     "TensorReport",
+    "check_checkpoint",
     "conv",
     "conv_integer",
     "dequantize_checkpoint",
