@@ -34,12 +34,17 @@ float clqi_combination_element(const clqi_combination *problem, const void *left
     return value;
 }
 
+int64_t clqi_gathering_place(const clqi_gathering *problem, const uint32_t *line_map, int64_t line, int64_t lane)
+{
+    return clqi_index(problem->target, problem->maps_lines && problem->scatters ? line_map[line] : line, lane);
+}
+
 float clqi_gathering_element(const clqi_gathering *problem, const void *source, const uint32_t *line_map,
                              const uint32_t *lane_map, int64_t line, int64_t lane)
 {
     if (lane >= problem->source_lanes || (problem->is_upper && lane < line))
         return 0;
-    const int64_t i = problem->maps_lines ? line_map[line] : line;
+    const int64_t i = problem->maps_lines && !problem->scatters ? line_map[line] : line;
     const int64_t j = problem->maps_lanes ? lane_map[lane] : lane;
     const bool swaps = problem->is_symmetric ? i > j : problem->transposes;
     const float value =

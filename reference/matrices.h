@@ -52,8 +52,11 @@ typedef struct clqi_gathering {
     uint32_t transposes;
     uint32_t is_symmetric; /* only the source's upper triangle is read */
     uint32_t is_upper;     /* the target's lower triangle is zeros */
-    uint32_t unused;
+    uint32_t scatters;     /* the line map gives each line's place in the target, and not in the source */
 } clqi_gathering;
+
+/* Where the element goes in the target. */
+int64_t clqi_gathering_place(const clqi_gathering *problem, const uint32_t *line_map, int64_t line, int64_t lane);
 
 float clqi_gathering_element(const clqi_gathering *problem, const void *source, const uint32_t *line_map,
                              const uint32_t *lane_map, int64_t line, int64_t lane);

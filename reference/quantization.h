@@ -40,6 +40,11 @@ static inline clq_scale_format clqi_scale_format(const clqi_quantization *proble
     return problem->scheme->info.scale_format;
 }
 
+static inline bool clqi_is_search(clq_scale_rule rule)
+{
+    return rule == CLQ_RULE_SEARCH || rule == CLQ_RULE_SIGNED;
+}
+
 /* For E8M0 and E4M3 scales. */
 clqi_scale clqi_scale_from_byte(const clqi_quantization *problem, uint8_t byte);
 

@@ -8,7 +8,7 @@ clqi_scale clqi_reference_scale(const clqi_quantization *problem, const void *va
 {
     const clqi_range range = clqi_range_of(values, problem->dtype, group);
     *is_finite = clqi_largest_magnitude(range) < CLQI_F32_INFINITY;
-    if (problem->rule == CLQ_RULE_SEARCH && *is_finite)
+    if (clqi_is_search(problem->rule) && *is_finite)
         return clqi_search_scale(problem, values, group, range);
     return clqi_plain_scale(problem, range);
 }

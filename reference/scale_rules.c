@@ -64,7 +64,11 @@ static clqi_scale float_scale(const clqi_quantization *problem, clqi_range range
     const float negative = clqi_f32_from_bits(range.negative);
     const float positive = clqi_f32_from_bits(range.positive);
     const float span = clqi_has_zero_points(element) ? positive + negative : fmaxf(positive, negative);
-    clqi_scale scale = {.step = span == 0 ? 1 : clqi_storable_scale(span / element->max, problem->scale_dtype)};
+    const bool is_signed = problem->rule == CLQ_RULE_SIGNED;
+    const float reach = is_signed ? (float)-element->low : element->max;
+    clqi_scale scale = {.step = span == 0 ? 1 : clqi_storable_scale(span / reach, problem->scale_dtype)};
+    if (is_signed && range.positive > range.negative)
+        scale.step = -scale.step;
     if (clqi_has_zero_points(element))
         scale.zero_point = (int32_t)fminf(rintf(negative / scale.step), (float)element->high);
     return scale;

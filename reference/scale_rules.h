@@ -23,7 +23,7 @@ static inline uint32_t clqi_largest_magnitude(clqi_range range)
     return range.negative > range.positive ? range.negative : range.positive;
 }
 
-/* The scale under a rule that needs only the range; for `search`, the one that it starts from. */
+/* The scale under a rule that needs only the range; for a search, the one that it starts from. */
 clqi_scale clqi_plain_scale(const clqi_quantization *problem, clqi_range range);
 
 /* Keeps a float scale within its dtype's usable values, and rounds it to that dtype. */

@@ -45,7 +45,7 @@ static float nearest_element(const clqi_element *element, int32_t zero_point, do
 static uint64_t squared_error(const clqi_quantization *problem, const void *values, const clqi_group *group,
                               const clqi_scale *scale, float unit)
 {
-    const float step = fminf(fmaxf(scale->step * unit, 0x1p-60F), 0x1p60F);
+    const float step = copysignf(fminf(fmaxf(fabsf(scale->step) * unit, 0x1p-60F), 0x1p60F), scale->step);
     const float inverse = 1 / step;
     uint64_t sum = 0;
     for (uint64_t member = 0; member < group->count; member++) {
@@ -68,9 +68,12 @@ static bool candidate_at(const clqi_quantization *problem, const clqi_scale *pla
         *candidate = clqi_scale_from_byte(problem, (uint8_t)byte);
         return index <= CLQI_NVFP4_CODES_ABOVE + CLQI_NVFP4_CODES_BELOW;
     }
-    const float factor = (float)(CLQI_SHRINK_DENOMINATOR - index) / CLQI_SHRINK_DENOMINATOR;
+    const float factor =
+        problem->rule == CLQ_RULE_SIGNED
+            ? (float)(CLQI_SIGNED_DENOMINATOR + CLQI_SIGNED_CANDIDATES_ABOVE - index) / CLQI_SIGNED_DENOMINATOR
+            : (float)(CLQI_SHRINK_DENOMINATOR - index) / CLQI_SHRINK_DENOMINATOR;
     *candidate = *plain;
-    candidate->step = clqi_storable_scale(plain->step * factor, problem->scale_dtype);
+    candidate->step = copysignf(clqi_storable_scale(fabsf(plain->step) * factor, problem->scale_dtype), plain->step);
     return index < CLQI_SHRINK_CANDIDATES;
 }
 

@@ -1,4 +1,5 @@
-/* The `search` rule. Errors are summed as integers, so the order of summation cannot change the choice. */
+/* The rules `search` and `signed`. Errors are summed as integers, so the order of summation cannot change the choice.
+ */
 #ifndef CLQI_REFERENCE_SCALE_SEARCH_H
 #define CLQI_REFERENCE_SCALE_SEARCH_H
 
@@ -10,6 +11,9 @@ enum {
     /* Candidate k is the plain scale times (DENOMINATOR - k) / DENOMINATOR. */
     CLQI_SHRINK_CANDIDATES = 16,
     CLQI_SHRINK_DENOMINATOR = 50,
+    /* Under `signed`, it is the plain scale times (DENOMINATOR + ABOVE - k) / DENOMINATOR. */
+    CLQI_SIGNED_DENOMINATOR = 36,
+    CLQI_SIGNED_CANDIDATES_ABOVE = 4,
 };
 
 /* `range` is the group's, and finite. */

@@ -80,7 +80,7 @@ static const clqi_scheme schemes[] = {
     },
     {
         .info = {"int4", "-8..7, or 0..15 with a zero point; a scale for 128 columns", .bits = 4, .is_integer = true,
-                 FLOAT_BLOCKS(1, 128), .rules = {CLQ_RULE_SEARCH, CLQ_RULE_MAX}},
+                 FLOAT_BLOCKS(1, 128), .rules = {CLQ_RULE_SEARCH, CLQ_RULE_MAX, CLQ_RULE_SIGNED}},
         .element = &i4,
         .asymmetric_element = &u4,
     },

@@ -1,12 +1,17 @@
 /* A group's scale: the plain rules, and encoding and decoding with it.
  * Defined by: reference/scale_rules.c and reference/quantization.c.
- * Options:    SCALE_FORMAT, RECIPROCAL; for NVFP4, LEAST_SCALE and GREATEST_SCALE. */
+ * Options:    SCALE_FORMAT, RECIPROCAL, SIGNED_SCALES; for NVFP4, LEAST_SCALE and GREATEST_SCALE. */
 #include "common/elements.h"
 #include "common/floats.h"
 
 #define E8M0_NAN 0xFFU
 
-/* Magnitudes as f32 bits. Without zero points, `positive` is the largest of either sign. */
+#ifndef SIGNED_SCALES
+#define SIGNED_SCALES 0
+#endif
+#define KEEPS_SIDES (HAS_ZERO_POINTS || SIGNED_SCALES)
+
+/* Magnitudes as f32 bits. Unless it KEEPS_SIDES, `positive` is the largest of either sign. */
 typedef struct value_range {
     lane_uint negative, positive;
 } value_range;
@@ -21,7 +26,7 @@ typedef struct group_scale {
 INLINE value_range range_of(lane_float x)
 {
     const lane_uint magnitude = magnitude_bits(x);
-    if (!HAS_ZERO_POINTS)
+    if (!KEEPS_SIDES)
         return (value_range){0, magnitude};
     return (value_range){as_lane_int(x) < 0 ? magnitude : 0U, as_lane_int(x) < 0 ? 0U : magnitude};
 }
@@ -89,12 +94,19 @@ INLINE lane_uint storable_scale(lane_float scale, uint type)
     return narrow(as_lane_float(least(greatest(as_lane_uint(scale), smallest), largest_finite_bits(type))), type);
 }
 
+#if SIGNED_SCALES
+#define ELEMENT_REACH ((float)-(ELEMENT_LOW))
+#else
+#define ELEMENT_REACH ELEMENT_MAX
+#endif
+
+/* A signed scale gets its sign when its search ends. */
 INLINE group_scale plain_scale(value_range range, const quantization_arguments *problem)
 {
-    lane_float span = as_lane_float(range.positive);
+    lane_float span = as_lane_float(SIGNED_SCALES ? largest_of(range) : range.positive);
     if (HAS_ZERO_POINTS)
         span = exact_add(span, as_lane_float(range.negative));
-    const lane_float wanted = as_lane_uint(span) == 0U ? 1.0f : exact_divide(span, ELEMENT_MAX);
+    const lane_float wanted = as_lane_uint(span) == 0U ? 1.0f : exact_divide(span, ELEMENT_REACH);
     group_scale scale = scale_from_stored(storable_scale(wanted, problem->scale_type), 0, problem);
 #if HAS_ZERO_POINTS
     const lane_float zero = exact_divide(as_lane_float(range.negative), scale.step);

@@ -2,7 +2,8 @@
  * each as search_prepare() leaves it; then call search_end(). The sums fit 32 bits for groups of up to 256 values.
  * Such a group can instead search_add() its values to one tally, which is faster, and take its search_total().
  * Defined by: reference/scale_search.c.
- * Options:    SEARCH; CODES_BELOW and CODES_ABOVE for NVFP4; SHRINK_CANDIDATES and SHRINK_DENOMINATOR for integers. */
+ * Options:    SEARCH; CODES_BELOW and CODES_ABOVE for NVFP4; SHRINK_CANDIDATES and SHRINK_DENOMINATOR for integers,
+ *          and CANDIDATES_ABOVE with SIGNED_SCALES. */
 #include "common/scales.h"
 
 #if SEARCH
@@ -79,6 +80,9 @@ INLINE group_scale search_end(group_scale plain, value_range range, const SEARCH
 #if SCALE_FORMAT == SCALE_E4M3
 #define SEARCH_TERMS (CODES_ABOVE + 1 + CODES_BELOW)
 #define PLAIN_TERM CODES_ABOVE
+#elif SIGNED_SCALES
+#define SEARCH_TERMS SHRINK_CANDIDATES
+#define PLAIN_TERM CANDIDATES_ABOVE
 #else
 #define SEARCH_TERMS SHRINK_CANDIDATES
 #define PLAIN_TERM 0
@@ -90,9 +94,16 @@ INLINE lane_uint candidate_bits(group_scale plain, lane_int term, const quantiza
     const lane_uint code = plain.stored + as_lane_uint(CODES_ABOVE - term);
     return least(greatest(code, (uint)LEAST_SCALE), (uint)GREATEST_SCALE);
 #else
-    const lane_float factor = exact_divide(CONVERT(SHRINK_DENOMINATOR - term, lane_float), (float)SHRINK_DENOMINATOR);
+    const lane_float factor =
+        exact_divide(CONVERT(SHRINK_DENOMINATOR + PLAIN_TERM - term, lane_float), (float)SHRINK_DENOMINATOR);
     return storable_scale(exact_multiply(plain.step, factor), problem->scale_type);
 #endif
+}
+
+/* The sign bit of a group's scale. A negative scale sees each value mirrored. */
+INLINE lane_uint scale_sign(value_range range)
+{
+    return range.positive > range.negative ? (lane_uint)(SIGNED_SCALES ? F32_SIGN : 0U) : (lane_uint)0U;
 }
 
 INLINE lane_float error_unit(value_range range)
@@ -114,7 +125,8 @@ INLINE search_value search_prepare(lane_float x, group_scale plain, value_range 
 {
     search_value prepared = {exact_multiply(magnitude_of(x), error_unit(range))};
 #if IS_INTEGER
-    const lane_int top = as_lane_int(x) < 0 ? plain.zero_point - ELEMENT_LOW : ELEMENT_HIGH - plain.zero_point;
+    const lane_int mirrored = as_lane_int(as_lane_uint(x) ^ scale_sign(range));
+    const lane_int top = mirrored < 0 ? plain.zero_point - ELEMENT_LOW : ELEMENT_HIGH - plain.zero_point;
     prepared.top_level = as_lane_uint(top) + as_uint(INTEGER_ROUNDER);
 #endif
     return prepared;
@@ -156,7 +168,8 @@ INLINE group_scale search_end(group_scale plain, value_range range, const SEARCH
         best = sums[term] < least_error ? term : best;
         least_error = LESSER(sums[term], least_error);
     }
-    return scale_from_stored(candidate_bits(plain, best, problem), plain.zero_point, problem);
+    const lane_uint sign = scale_sign(range) >> (problem->scale_type == TYPE_F32 ? 0 : 16);
+    return scale_from_stored(candidate_bits(plain, best, problem) | sign, plain.zero_point, problem);
 }
 
 #endif

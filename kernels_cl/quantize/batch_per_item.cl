@@ -114,8 +114,8 @@ INLINE group_scale scale_of(const batch_scales *all, uint group)
 
 INLINE value_range batch_range(batch work)
 {
-    return (value_range){HAS_ZERO_POINTS ? batch_maxima(work, NEGATIVE) : 0U,
-                         batch_maxima(work, HAS_ZERO_POINTS ? POSITIVE : EITHER_SIGN)};
+    return (value_range){KEEPS_SIDES ? batch_maxima(work, NEGATIVE) : 0U,
+                         batch_maxima(work, KEEPS_SIDES ? POSITIVE : EITHER_SIGN)};
 }
 
 INLINE void choose_scales(batch work, value_range range, ulong first, batch_scales *all, __global void *scales,

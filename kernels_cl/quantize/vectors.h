@@ -24,7 +24,7 @@ INLINE int16 is_out_of_bounds(value_range range, group_scale scale)
 {
     if (SCALE_FORMAT == SCALE_E8M0)
         return range.positive >= F32_INFINITY;
-    return largest_of(range) > least(as_uint16(scale.step * 0x1p14f), F32_LARGEST);
+    return largest_of(range) > least(magnitude_bits(scale.step * 0x1p14f), F32_LARGEST);
 }
 
 /* Stores the first `count` lanes. */

@@ -38,7 +38,7 @@ typedef struct gathering_arguments {
     long lines, lanes, source_lanes;
     matrix_lines source, target;
     float diagonal;
-    unsigned type, maps_lines, maps_lanes, transposes, is_symmetric, is_upper, unused;
+    unsigned type, maps_lines, maps_lanes, transposes, is_symmetric, is_upper, scatters;
 } gathering_arguments;
 
 /* clqi_cholesky_panel */

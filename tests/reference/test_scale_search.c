@@ -64,6 +64,25 @@ static void search_gains_on_gaussian_weights(void **state)
         assert_true(gain_over_plain((clq_quantize_options){.scheme = "mxfp4"}, rule, 32) > 0);
 }
 
+static void signed_scales_gain_over_the_search(void **state)
+{
+    (void)state;
+    clqi_fill_gaussian(values, CLQ_F32, COUNT, 7);
+    for (uint64_t group = 32; group <= 128; group *= 4) {
+        const clq_quantize_options options = {.scheme = "int4", .group_size = group};
+        long double *errors[] = {group_errors(options, CLQ_RULE_SEARCH, group),
+                                 group_errors(options, CLQ_RULE_SIGNED, group)};
+        long double sums[2] = {0};
+        for (size_t i = 0; i < 2 * COUNT / group; i++)
+            sums[i % 2] += errors[i % 2][i / 2];
+        const double gain = 10 * log10((double)(sums[0] / sums[1]));
+        print_message("in groups of %d, signed gains %.2f dB over search\n", (int)group, gain);
+        assert_true(gain >= (group == 32 ? 0.4 : 0.15));
+        free(errors[0]);
+        free(errors[1]);
+    }
+}
+
 static void search_is_never_worse_on_hard_groups(void **state)
 {
     (void)state;
@@ -95,6 +114,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(search_gains_on_gaussian_weights),
+        cmocka_unit_test(signed_scales_gain_over_the_search),
         cmocka_unit_test(search_is_never_worse_on_hard_groups),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

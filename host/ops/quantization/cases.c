@@ -87,7 +87,7 @@ static bool program_options(const clqi_scheme *scheme, uint32_t choice, clq_quan
     *options = (clq_quantize_options){.size = sizeof *options, .scheme = scheme->info.name, .asymmetric = choice & 2};
     options->arithmetic = choice & 4 ? CLQ_ARITHMETIC_RECIPROCAL : CLQ_ARITHMETIC_DIVIDE;
     for (const clq_scale_rule *rule = scheme->info.rules; *rule && !options->scale_rule; rule++)
-        if ((*rule == CLQ_RULE_SEARCH) == searches)
+        if (clqi_is_search(*rule) == searches && (*rule == CLQ_RULE_SIGNED) == (choice >= 8))
             options->scale_rule = *rule;
     /* Square blocks are fp8's programs again, and a scheme that always has zero points needs no asking. */
     return options->scale_rule && scheme->info.block_rows == 1 &&
@@ -104,7 +104,7 @@ static bool program_case(uint32_t index, uint32_t choice_mask, clqi_case *result
         {{1, 32, 64}, .grouping = CLQ_GROUPING_AXIS, .axis = 2},
     };
     for (uint32_t row = 0; clqi_scheme_at(row); row++) {
-        for (uint32_t turn = 0; turn < 8 * CLQI_COUNT(dtypes) * CLQI_COUNT(shapes); turn++) {
+        for (uint32_t turn = 0; turn < 16 * CLQI_COUNT(dtypes) * CLQI_COUNT(shapes); turn++) {
             const uint32_t choice = turn / CLQI_COUNT(dtypes) / CLQI_COUNT(shapes);
             const uint32_t dtype = turn / CLQI_COUNT(shapes) % CLQI_COUNT(dtypes);
             clq_quantize_options options;
@@ -121,7 +121,7 @@ static bool program_case(uint32_t index, uint32_t choice_mask, clqi_case *result
 
 bool clqi_quantize_program_case(uint32_t index, clqi_case *result)
 {
-    return program_case(index, 7, result);
+    return program_case(index, 15, result);
 }
 
 /* The options of `like`'s program. What kernels take as arguments varies with `turn`. */
@@ -138,8 +138,8 @@ static clq_quantize_options options_like(const clqi_quantization *like, uint32_t
         .asymmetric = clqi_has_zero_points(like->element),
         .biased_codes = like->element->is_integer && turn % 2,
     };
-    if (like->rule == CLQ_RULE_SEARCH)
-        options.scale_rule = CLQ_RULE_SEARCH;
+    if (clqi_is_search(like->rule))
+        options.scale_rule = like->rule;
     return options;
 }
 

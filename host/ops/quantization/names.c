@@ -12,7 +12,7 @@ enum {
 
 static const char *const rule_names[] = {
     [CLQ_RULE_FLOOR] = "floor", [CLQ_RULE_RCEIL] = "rceil",   [CLQ_RULE_EVEN] = "even",
-    [CLQ_RULE_MAX] = "max",     [CLQ_RULE_SEARCH] = "search",
+    [CLQ_RULE_MAX] = "max",     [CLQ_RULE_SEARCH] = "search", [CLQ_RULE_SIGNED] = "signed",
 };
 static const char *const layout_names[] = {
     [CLQ_LAYOUT_ROWS] = "rows",

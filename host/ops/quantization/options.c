@@ -2,12 +2,13 @@
 
 #include "base/options.h"
 #include "base/tensor.h"
+#include "reference/quantization.h"
 
 #define REFUSE(...) CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, __VA_ARGS__)
 
 static clq_status resolve_rule(const clq_scheme_info *scheme, clq_quantize_options *options, clq_error *error)
 {
-    if (options->given_scales && options->scale_rule == CLQ_RULE_SEARCH)
+    if (options->given_scales && clqi_is_search(options->scale_rule))
         return REFUSE("there is nothing to search for when the scales are given");
     if (options->scale_rule == CLQ_RULE_DEFAULT)
         options->scale_rule = options->given_scales ? CLQ_RULE_MAX : scheme->rules[0];
@@ -96,6 +97,9 @@ static clq_status resolve_element(const clqi_scheme *scheme, clq_quantize_option
 {
     if (options->asymmetric && !scheme->asymmetric_element)
         return REFUSE("%s has no zero points; uint8 and int4 can be asymmetric", scheme->info.name);
+    if (options->asymmetric && options->scale_rule == CLQ_RULE_SIGNED)
+        return REFUSE(
+            "the scale rule 'signed' is for symmetric codes; a zero point already fits the grid to the group");
     if (options->biased_codes && !scheme->info.is_integer)
         return REFUSE("%s has float elements, which cannot be biased", scheme->info.name);
     options->asymmetric |= clqi_has_zero_points(scheme->element);

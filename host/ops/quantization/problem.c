@@ -50,14 +50,18 @@ void clqi_quantization_build_options(const void *parameters, clqi_text *options)
     const clqi_quantization *problem = parameters;
     const clq_scale_format format = clqi_scale_format(problem);
     clqi_text_append(options, "-DFLOAT_TYPE=%d -DSCALE_FORMAT=%d -DSEARCH=%d -DRECIPROCAL=%d -DBLOCK_COLUMNS=%u",
-                     problem->dtype, format, problem->rule == CLQ_RULE_SEARCH, problem->is_reciprocal,
+                     problem->dtype, format, clqi_is_search(problem->rule), problem->is_reciprocal,
                      format == CLQ_SCALE_FLOAT ? 0 : problem->scheme->info.block_columns);
     append_element(problem->element, options);
     if (format == CLQ_SCALE_E4M3)
         clqi_text_append(options, " -DLEAST_SCALE=%d -DGREATEST_SCALE=%d -DCODES_BELOW=%d -DCODES_ABOVE=%d",
                          CLQI_NVFP4_LEAST_SCALE, CLQI_NVFP4_GREATEST_SCALE, CLQI_NVFP4_CODES_BELOW,
                          CLQI_NVFP4_CODES_ABOVE);
-    if (format == CLQ_SCALE_FLOAT)
+    if (problem->rule == CLQ_RULE_SIGNED)
+        clqi_text_append(options,
+                         " -DSIGNED_SCALES=1 -DSHRINK_CANDIDATES=%d -DSHRINK_DENOMINATOR=%d -DCANDIDATES_ABOVE=%d",
+                         CLQI_SHRINK_CANDIDATES, CLQI_SIGNED_DENOMINATOR, CLQI_SIGNED_CANDIDATES_ABOVE);
+    else if (format == CLQ_SCALE_FLOAT)
         clqi_text_append(options, " -DSHRINK_CANDIDATES=%d -DSHRINK_DENOMINATOR=%d", CLQI_SHRINK_CANDIDATES,
                          CLQI_SHRINK_DENOMINATOR);
 }

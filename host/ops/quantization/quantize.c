@@ -115,7 +115,7 @@ static clq_status quantize(call *work, const clq_quantize_options *options, clq_
         return CLQ_OK;
     if (problem->has_given_scales)
         CLQI_TRY(clqi_check_given_scales(work->parts, problem->element, error));
-    else if (resolved->grouping == CLQ_GROUPING_TENSOR && problem->rule != CLQ_RULE_SEARCH)
+    else if (resolved->grouping == CLQ_GROUPING_TENSOR && !clqi_is_search(problem->rule))
         CLQI_TRY(settle_only_scale(work, error));
 
     _Alignas(16) uint32_t not_finite = 0;

@@ -35,7 +35,7 @@ static bool has_short_groups_of_octets(const void *parameters)
 
 static bool has_plain_float_scales(const clqi_quantization *problem)
 {
-    return clqi_scale_format(problem) == CLQ_SCALE_FLOAT && problem->rule != CLQ_RULE_SEARCH;
+    return clqi_scale_format(problem) == CLQ_SCALE_FLOAT && !clqi_is_search(problem->rule);
 }
 
 static bool has_wide_rectangles(const void *parameters)

@@ -74,7 +74,7 @@ static bool reference(const void *parameters, void *const *data)
     const clqi_gathering *problem = parameters;
     for (int64_t line = 0; line < problem->lines; line++)
         for (int64_t lane = 0; lane < problem->lanes; lane++)
-            ((float *)data[TARGET])[clqi_index(problem->target, line, lane)] =
+            ((float *)data[TARGET])[clqi_gathering_place(problem, data[LINE_MAP], line, lane)] =
                 clqi_gathering_element(problem, data[SOURCE], data[LINE_MAP], data[LANE_MAP], line, lane);
     return true;
 }
@@ -85,7 +85,7 @@ static void foresee(const void *parameters, const void *const *data, clqi_sample
     for (int turn = 0; turn < 8; turn++) {
         const int64_t line = clqi_pick_any(sampler, problem->lines);
         const int64_t lane = clqi_pick_any(sampler, problem->lanes);
-        clqi_expect_float(sampler, TARGET, clqi_index(problem->target, line, lane),
+        clqi_expect_float(sampler, TARGET, clqi_gathering_place(problem, data[LINE_MAP], line, lane),
                           clqi_gathering_element(problem, data[SOURCE], data[LINE_MAP], data[LANE_MAP], line, lane));
     }
 }
@@ -113,6 +113,8 @@ static bool hard_case(const void *like, uint32_t index, clqi_case *result)
         {9, 66, 66, .dtype = CLQ_F16, .maps_lanes = 1, .transposes = 1},
         {66, 66, 66, .diagonal = 0x1p-128F, .dtype = CLQ_F32, .maps_lines = 1, .maps_lanes = 1, .is_symmetric = 1,
          .is_upper = 1},
+        {70, 80, 67, .dtype = CLQ_BF16, .maps_lines = 1, .transposes = 1, .scatters = 1},
+        {64, 64, 64, .dtype = CLQ_F32, .transposes = 1},
         {10, 10, 10, .dtype = CLQ_F32, .is_symmetric = 1},
     };
     (void)like;
@@ -121,8 +123,9 @@ static bool hard_case(const void *like, uint32_t index, clqi_case *result)
 
 static bool bench_case(uint32_t index, clqi_case *result)
 {
-    return index == 0 &&
-           make_case((clqi_gathering){4096, 1024, 1024, .dtype = CLQ_BF16, .maps_lines = 1, .transposes = 1}, result);
+    return index == 0 && make_case((clqi_gathering){4096, 1024, 1024, .dtype = CLQ_BF16, .maps_lines = 1,
+                                                    .transposes = 1, .scatters = 1},
+                                   result);
 }
 
 static void fill(const clqi_case *problem, void *const *data)

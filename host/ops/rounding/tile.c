@@ -107,8 +107,9 @@ clq_status clqi_rounded_tile_open(clq_context *context, const clq_rounding *roun
                                        .source = {0, tile->columns},
                                        .dtype = weights->dtype,
                                        .maps_lines = true,
-                                       .transposes = true};
-    CLQI_TRY(clqi_matrix_gather(context, transposed, clqi_data_of(weights), rounding->column_of_line, &tile->weights,
+                                       .transposes = true,
+                                       .scatters = true};
+    CLQI_TRY(clqi_matrix_gather(context, transposed, clqi_data_of(weights), rounding->line_of_column, &tile->weights,
                                 error));
     if (rounding->input_misses.buffer || rounding->outputs.buffer)
         CLQI_TRY(correct(tile, stacked_row, error));

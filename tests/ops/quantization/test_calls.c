@@ -41,6 +41,7 @@ static void wrong_options_are_named(void **state)
         {{.scheme = "int8", .asymmetric = true}, "no zero points"},
         {{.scheme = "int8", .scale_dtype = CLQ_I32}, "f32, f16 or bf16"},
         {{.scheme = "int4", .given_scales = true, .scale_rule = CLQ_RULE_SEARCH}, "nothing to search"},
+        {{.scheme = "int4", .asymmetric = true, .scale_rule = CLQ_RULE_SIGNED}, "for symmetric codes"},
         {{.scheme = "fp8", .biased_codes = true}, "cannot be biased"},
         {{.scheme = "nvfp4", .global_scale = NAN}, "the global scale is nan"},
     };

@@ -43,6 +43,24 @@ static void mxfp4_ties_go_to_even(void **state)
     clq_quantized_free(&result);
 }
 
+static void signed_scales_put_the_extreme_on_the_longer_side(void **state)
+{
+    /* Each group is exact with a step of an eighth of its extreme, which only level -8 can reach. */
+    const float values[] = {4, -3.5F, 0.5F, 0, -16, 14, 2, -6, 0, 0, 0, 0};
+    const uint8_t packed[] = {0x78, 0x0F, 0x78, 0xD1, 0, 0};
+    clq_quantized result = quantized_row(state, values, 12,
+                                         CLQ_QUANTIZE_OPTIONS(.scheme = "int4", .scale_rule = CLQ_RULE_SIGNED,
+                                                              .group_size = 4, .scale_dtype = CLQ_BF16));
+    assert_true(float_at(&result.scales, 0) == -0.5F && float_at(&result.scales, 1) == 2 &&
+                float_at(&result.scales, 2) == 1);
+    assert_memory_equal(result.codes.data, packed, sizeof packed);
+    float *restored = dequantized(*state, &result);
+    for (size_t i = 0; i < CLQI_COUNT(values); i++)
+        assert_true(restored[i] == values[i]);
+    free(restored);
+    clq_quantized_free(&result);
+}
+
 static void mx_rules_step_where_they_should(void **state)
 {
     assert_int_equal(mx_byte(state, "mxfp8", CLQ_RULE_RCEIL, 0x1.cp-12F), 107);
@@ -188,6 +206,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mxfp4_ties_go_to_even),
+        cmocka_unit_test(signed_scales_put_the_extreme_on_the_longer_side),
         cmocka_unit_test(mx_rules_step_where_they_should),
         cmocka_unit_test(extreme_mx_scales_dequantize),
         cmocka_unit_test(nvfp4_scales_stay_usable),
