@@ -58,13 +58,13 @@ CLQ_API clq_status clq_moments_create(clq_context *context, const clq_moments_op
 /* NULL is allowed. */
 CLQ_API void clq_moments_destroy(clq_moments *moments);
 
-/* A NaN or an infinity is CLQ_NOT_FINITE, which names the token and the channel. After any failure but
+/* A NaN or an infinity is CLQ_NOT_FINITE, which names its tensor and position. After any failure but
  * CLQ_INVALID_ARGUMENT, the moments can only be destroyed. */
 CLQ_API clq_status clq_moments_add(clq_moments *moments, const clq_activation_batch *batch, clq_error *error);
 CLQ_API clq_status clq_moments_add_sums(clq_moments *moments, const clq_moment_sums *sums, clq_error *error);
 
 /* Adds `weight` times the Hessian of `other`, as if from tokens with no miss: for an expert that saw few tokens. Both
- * have the same context and inputs. The count of tokens stays. */
+ * have the same context and inputs. The count of tokens stays. Blend after the last batch. */
 CLQ_API clq_status clq_moments_blend(clq_moments *moments, const clq_moments *other, float weight, clq_error *error);
 
 CLQ_API uint64_t clq_moments_tokens(const clq_moments *moments);
@@ -108,7 +108,8 @@ CLQ_API void clq_rounding_destroy(clq_rounding *rounding);
 CLQ_API const clq_rounding_info *clq_rounding_describe(const clq_rounding *rounding);
 
 /* As clq_quantize(), for `weights` that are the rows from `first_row` on of the stage's matrix number `matrix`. The
- * layout is rows. Scales come from a weighted search whatever the scale rule, unless they are given.
+ * layout is rows. Scales come from a weighted search whatever the scale rule, unless they are given. The options take
+ * no importances.
  *
  * Tiles of 256 rows or more run fastest. For the bits not to depend on the tiles, each holds whole groups, and a scale
  * that spans the matrix is given: nvfp4's global_scale, or given_scales. */

@@ -9,6 +9,13 @@
 #define LOADS (SIDE * SLAB / 256)
 #define OWN (4 * QUADS)
 
+/* Emulated arithmetic is too long to unroll, and too slow to spend on elements outside C. */
+#if EXACT_FLOAT
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("nounroll")
+#endif
+
 INLINE int own_index(int item, int i)
 {
     return i / 4 * 64 + item * 4 + i % 4;
@@ -37,6 +44,7 @@ __kernel __attribute__((reqd_work_group_size(16, 16, 1))) void matmul(__global c
     b += problem.b.first + first_column;
     c += index_in(problem.c, first_row, first_column);
 
+    const bool has_elements = own_index(y, 0) < rows && own_index(x, 0) < columns;
     float sums[OWN][OWN];
 #pragma unroll
     for (int i = 0; i < OWN; i++)
@@ -62,21 +70,22 @@ __kernel __attribute__((reqd_work_group_size(16, 16, 1))) void matmul(__global c
                             ? b[(next + load / SIDE) * problem.b.stride + load % SIDE]
                             : 0.0f;
         }
-        if (next > 0) {
-#pragma unroll
+        if (next > 0 && has_elements) {
+            UNROLLED
             for (int k = 0; k < SLAB; k++) {
                 float left[OWN], right[OWN];
-#pragma unroll
+                UNROLLED
                 for (int quad = 0; quad < QUADS; quad++) {
                     const float4 p = a_slab[k][16 * quad + y], q = b_slab[k][16 * quad + x];
                     left[4 * quad] = p.x, left[4 * quad + 1] = p.y, left[4 * quad + 2] = p.z, left[4 * quad + 3] = p.w;
                     right[4 * quad] = q.x, right[4 * quad + 1] = q.y;
                     right[4 * quad + 2] = q.z, right[4 * quad + 3] = q.w;
                 }
-#pragma unroll
+                UNROLLED
                 for (int i = 0; i < OWN; i++)
-#pragma unroll
-                    for (int j = 0; j < OWN; j++)
+                    UNROLLED
+                for (int j = 0; j < OWN; j++)
+                    if (EXACT_FLOAT || (own_index(y, i) < rows && own_index(x, j) < columns))
                         sums[i][j] = exact_fma(left[i], right[j], sums[i][j]);
             }
         }

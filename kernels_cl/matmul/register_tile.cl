@@ -8,6 +8,12 @@
 #define TILE_COLUMNS (2 * VECTOR)
 #define A_STRIDE (BLOCK_DEPTH + PACKED_MARGIN)
 
+#ifdef __x86_64__
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
+#else
+#define PREFETCH(address)
+#endif
+
 #if VECTOR == 16
 typedef float16 vector;
 #define vector_fma fused_multiply_add
@@ -41,7 +47,7 @@ INLINE void pack_b(__global float *packed, __global const float *b, long stride,
         for (int column = 0; column < columns; column += TILE_COLUMNS) {
             __global float *line = packed + column * depth + column + k * TILE_COLUMNS;
             __global const float *source = b + column;
-            __builtin_prefetch(source + 4 * stride);
+            PREFETCH(source + 4 * stride);
             if (column + TILE_COLUMNS > columns) {
                 copy_line(line, source, columns - column, TILE_COLUMNS);
                 source = line;
@@ -59,7 +65,7 @@ INLINE void pack_a(__global float *packed, __global const float *a, long stride,
         for (int k = 0; k < depth; k++, a += stride) {
 #pragma unroll
             for (int i = 0; i < PACKED_ROWS; i += 16)
-                __builtin_prefetch(a + 8 * stride + i);
+                PREFETCH(a + 8 * stride + i);
             if (rows == PACKED_ROWS)
                 copy_line(packed + k * PACKED_ROWS, a, PACKED_ROWS, PACKED_ROWS);
             else
@@ -82,7 +88,7 @@ INLINE void multiply_tile(__global const float *a, int a_per_row, int a_per_k, _
         /* The chain starts from C, so the next tile must be in cache by its turn. */
 #pragma unroll
         for (int j = 15; j < TILE_COLUMNS; j += 16)
-            __builtin_prefetch(c + i * stride + TILE_COLUMNS + j);
+            PREFETCH(c + i * stride + TILE_COLUMNS + j);
     }
 #pragma unroll 4
     for (int k = 0; k < depth; k++, a += a_per_k, b += TILE_COLUMNS) {

@@ -1,8 +1,8 @@
 /* A panel of Cholesky's factorization: one work-group for its diagonal block, then a work-item for each LANES columns.
  * Defined by: reference/cholesky.c.
- * Options:    LANES.
+ * Options:    LANES, IS_STAGED.
  * Assumes:    the columns beyond the block are a multiple of LANES. */
-#include "rounding/lines.h"
+#include "rounding/panel.h"
 
 INLINE bool passes(float pivot, float least_pivot)
 {
@@ -10,8 +10,10 @@ INLINE bool passes(float pivot, float least_pivot)
 }
 
 /* With 16 lanes, the compiler's own fma stays inline where PoCL's would be a call. */
-#if LANES == 16
+#if LANES == 16 && defined(__FMA__)
 #define scalar_fma __builtin_fmaf
+#elif LANES == 16
+#define scalar_fma fma
 #else
 #define scalar_fma exact_fma
 #endif
@@ -47,17 +49,15 @@ __kernel void factor_block(__global float *matrix, __global uint *has_failed, ch
 
 __kernel void factor_columns(__global float *matrix, __global uint *has_failed, cholesky_arguments problem)
 {
-    const long column = problem.count + get_global_id(0) * LANES;
-    if (column >= problem.size)
-        return;
+    __local float staged[STAGED_FLOATS];
+    const long column = problem.count + get_global_id(0) * LANES, stride = problem.matrix.stride;
     __global float *corner = matrix + problem.matrix.first;
-    const long stride = problem.matrix.stride;
-    for (int row = 0; row < problem.count; row++) {
-        lane_float sum = FLOATS_AT(corner + row * stride + column);
-        for (int k = 0; k < row; k++)
-            sum = exact_fma(negated(corner[row * stride + k]), FLOATS_AT(corner + k * stride + column), sum);
-        FLOATS_AT(corner + row * stride + column) = sum;
-        const float pivot = corner[row * stride + row];
+    const panel work = {corner, stride, 1, corner + column, stride, staged};
+    stage_panel(work, (int)problem.count);
+    for (int row = 0; column < problem.size && row < problem.count; row++) {
+        const lane_float sum = add_finished_lines(work, row, FLOATS_AT(work.lines + row * stride), F32_SIGN);
+        finish_line(work, row, sum, true);
+        const float pivot = coefficient(work, row, row);
         const lane_float lower = passes(pivot, problem.least_pivot) ? exact_divide(sum, pivot) : splat(0.0f);
 #if LANES == 16
 #pragma unroll

@@ -1,19 +1,25 @@
-/* A panel of rounding with error feedback: a work-item for each LANES rows. A trial keeps its errors where the final
- * ones will go.
+/* A panel of rounding with error feedback: a work-item for each LANES rows.
  * Defined by: clqi_round_lane().
- * Options:    LANES, LEVEL_KIND.
+ * Options:    LANES, LEVEL_KIND, IS_STAGED.
  * Assumes:    the lanes are a multiple of LANES. */
 #include "rounding/grids.h"
+#include "rounding/panel.h"
 
 __kernel void feedback(__global const float *factor, __global const float *weights, __global const float *sums,
                        __global const uint *run_of_line, __global const float *grids, __global float *errors,
                        __global uchar *codes, __global uchar *choices, feedback_arguments problem)
 {
-    const long lane = get_global_id(0) * LANES;
+    __local float staged[STAGED_FLOATS];
+    const long lane = get_global_id(0) * LANES, top = problem.first_line * problem.stride + lane;
+    const panel work = {.corner = factor + problem.first_line * (problem.factor_stride + 1),
+                        .per_line = -1,
+                        .per_finished = -problem.factor_stride,
+                        .lines = errors + top,
+                        .stride = -problem.stride,
+                        .staged = staged};
+    stage_panel(work, (int)problem.count);
     if (lane >= problem.grids.lanes)
         return;
-    __global const float *corner = factor + problem.first_line * (problem.factor_stride + 1);
-    const long top = problem.first_line * problem.stride + lane;
     const long per_candidate = problem.grids.runs * problem.grids.lanes;
     const int trials = problem.grids.candidates > 1 ? (int)problem.grids.candidates : 0;
 
@@ -26,19 +32,16 @@ __kernel void feedback(__global const float *factor, __global const float *weigh
             lane_float cost = 0.0f;
             for (int i = first; i < first + problem.run_lines; i++) {
                 const long at = top - i * problem.stride;
-                lane_float x = FLOATS_AT(sums + at);
-                for (int k = 0; k < i; k++)
-                    x = exact_fma(splat(corner[-k * problem.factor_stride - i]),
-                                  FLOATS_AT(errors + top - k * problem.stride), x);
+                const lane_float x = add_finished_lines(work, i, FLOATS_AT(sums + at), 0);
                 if (!trials)
                     on = load_grid(grids, run_of_line[problem.first_line - i] * problem.grids.lanes + lane,
                                    &problem.grids);
                 const grid_point point = nearest_point(x, on, &problem.grids);
-                FLOATS_AT(errors + at) = exact_add(FLOATS_AT(weights + at), negated(point.value));
+                finish_line(work, i, exact_add(FLOATS_AT(weights + at), negated(point.value)), turn == trials);
                 if (turn == trials)
                     BYTES_AT(codes + at) = CONVERT(point.code, loose_uchars);
                 else
-                    cost = add_cost(cost, corner[-i * (problem.factor_stride + 1)], x, point.value);
+                    cost = add_cost(cost, coefficient(work, i, i), x, point.value);
             }
             if (turn == trials)
                 break;

@@ -1,23 +1,21 @@
 /* A panel of a triangular solve: a work-item for each LANES systems.
  * Defined by: clqi_substitute_lane().
- * Options:    LANES.
+ * Options:    LANES, IS_STAGED.
  * Assumes:    the lanes are a multiple of LANES. */
-#include "rounding/lines.h"
+#include "rounding/panel.h"
 
 __kernel void substitute(__global const float *factor, __global float *values, substitution_arguments problem)
 {
+    __local float staged[STAGED_FLOATS];
     const long lane = get_global_id(0) * LANES;
-    if (lane >= problem.lanes)
-        return;
-    __global const float *corner = factor + problem.first_line * (problem.factor_stride + 1);
-    const long per_line = problem.direction > 0 ? problem.factor_stride : -1;
-    const long per_solved = problem.direction > 0 ? 1 : -problem.factor_stride;
-    __global float *first = values + problem.first_line * problem.stride + lane;
-    const long stride = problem.direction * problem.stride;
-    for (int i = 1; i < problem.count; i++) {
-        lane_float sum = FLOATS_AT(first + i * stride);
-        for (int k = 0; k < i; k++)
-            sum = exact_fma(negated(corner[i * per_line + k * per_solved]), FLOATS_AT(first + k * stride), sum);
-        FLOATS_AT(first + i * stride) = sum;
-    }
+    const bool goes_up = problem.direction > 0;
+    const panel work = {.corner = factor + problem.first_line * (problem.factor_stride + 1),
+                        .per_line = goes_up ? problem.factor_stride : -1,
+                        .per_finished = goes_up ? 1 : -problem.factor_stride,
+                        .lines = values + problem.first_line * problem.stride + lane,
+                        .stride = problem.direction * problem.stride,
+                        .staged = staged};
+    stage_panel(work, (int)problem.count);
+    for (int i = 0; lane < problem.lanes && i < problem.count; i++)
+        finish_line(work, i, add_finished_lines(work, i, FLOATS_AT(work.lines + i * work.stride), F32_SIGN), true);
 }

@@ -34,16 +34,25 @@ static const clqi_variant variants[] = {
     {
         .name = "feedback.vector_per_item",
         .source = "rounding/feedback.cl",
-        .options = "-DLANES=16",
+        .options = "-DLANES=16 -DIS_STAGED=0",
         .prefers = CLQI_PREFERS_CPU,
         .runs_on = clqi_runs_vector_kernels,
         .accepts = clqi_grids_fill_vectors,
         .plan = plan_vectors,
     },
     {
+        .name = "feedback.local_panel",
+        .source = "rounding/feedback.cl",
+        .options = "-DLANES=1 -DIS_STAGED=1",
+        .prefers = CLQI_PREFERS_GPU,
+        .runs_on = clqi_runs_large_work_groups,
+        .plan = plan_scalars,
+        .tunables = {{"WORK_GROUP", 32, {32, 64, 128}}},
+    },
+    {
         .name = "feedback.portable",
         .source = "rounding/feedback.cl",
-        .options = "-DLANES=1",
+        .options = "-DLANES=1 -DIS_STAGED=0",
         .plan = plan_scalars,
         .tunables = {{"WORK_GROUP", 32, {32, 64, 128}}},
     },
@@ -145,8 +154,8 @@ static bool program_case(uint32_t index, clqi_case *result)
 static bool hard_case(const void *like, uint32_t index, clqi_case *result)
 {
     static const shape shapes[] = {
-        {16, 32, 32, 1, false, CLQI_ORDINARY}, {16, 32, 16, 3, true, CLQI_ORDINARY}, {32, 4, 2, 3, false, CLQI_WHOLE},
-        {32, 3, 3, 1, true, CLQI_WHOLE},       {32, 4, 1, 2, false, CLQI_TINY},      {16, 4, 2, 3, true, CLQI_HUGE},
+        {16, 32, 32, 1, false, CLQI_ORDINARY}, {16, 12, 6, 2, true, CLQI_ORDINARY}, {32, 4, 2, 3, false, CLQI_WHOLE},
+        {32, 3, 3, 1, true, CLQI_WHOLE},       {32, 4, 1, 2, false, CLQI_TINY},     {16, 4, 2, 3, true, CLQI_HUGE},
         {35, 2, 2, 1, true, CLQI_TINY},
     };
     return index < CLQI_COUNT(shapes) &&

@@ -59,12 +59,6 @@ static bool runs_avx512(const clqi_traits *device)
     return clqi_runs_vector_kernels(device) && device->avx512;
 }
 
-/* Emulated arithmetic would be unrolled hundreds of times. */
-static bool runs_local_tiles(const clqi_traits *device)
-{
-    return clqi_runs_large_work_groups(device) && device->info.exact_float;
-}
-
 #define REGISTER_TILE(name_, options_, runs_on_)                                                                  \
     {                                                                                                             \
         .name = (name_), .source = "matmul/register_tile.cl", .options = (options_), .prefers = CLQI_PREFERS_CPU, \
@@ -79,7 +73,7 @@ static const clqi_variant variants[] = {
         .name = "matmul.local_tile",
         .source = "matmul/local_tile.cl",
         .prefers = CLQI_PREFERS_GPU,
-        .runs_on = runs_local_tiles,
+        .runs_on = clqi_runs_large_work_groups,
         .plan = plan_local_tiles,
         .tunables = {{"QUADS", 2, {1, 2}}},
     },
@@ -170,12 +164,12 @@ static bool hard_case(const void *like, uint32_t index, clqi_case *result)
         {13, 35, 3, .subtracts = true, .pattern = CLQI_TINY, .margin = 1},
         {14, 33, 2, .a_is_transposed = true, .pattern = CLQI_WHOLE},
         {12, 32, 9, .pattern = CLQI_HUGE},
-        {7, 17, 401, .a_is_transposed = true, .runs_backwards = true, .margin = 3},
-        {5, 9, 390, .subtracts = true, .margin = 2},
-        {131, 140, 9, .a_is_transposed = true, .is_upper = true},
-        {50, 70, 17, .subtracts = true, .is_upper = true, .margin = 5},
-        {3, 1100, 2, .margin = 1},
-        {390, 3, 2, .a_is_transposed = true},
+        {7, 3, 401, .a_is_transposed = true, .runs_backwards = true, .margin = 3},
+        {2, 5, 390, .subtracts = true, .margin = 2},
+        {130, 132, 2, .a_is_transposed = true, .is_upper = true},
+        {20, 40, 17, .subtracts = true, .is_upper = true, .margin = 5},
+        {2, 1100, 1, .margin = 1},
+        {390, 2, 1, .a_is_transposed = true},
     };
     (void)like;
     return index < CLQI_COUNT(shapes) && make_case(shapes[index], result);

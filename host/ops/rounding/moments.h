@@ -26,4 +26,28 @@ struct clq_moments {
 /* Refuses NULL, and moments that an earlier failure has spoiled. */
 clq_status clqi_moments_check(const clq_moments *moments, clq_error *error);
 
+static inline int64_t clqi_stacked_rows(const clq_moments *moments)
+{
+    return moments->first_rows[moments->matrix_count];
+}
+
+/* An absent tensor passes. With `lanes` 0, any shape of `lines` values does. */
+clq_status clqi_moments_check_tensor(const clq_moments *moments, const clq_tensor *tensor, const char *role,
+                                     uint64_t lines, int64_t lanes, clq_error *error);
+clq_status clqi_moments_check_form(const clq_moments *moments, clqi_miss_form form, clq_error *error);
+
+/* Gives the moments the sums that a checked form needs. */
+clq_status clqi_moments_adopt_form(clq_moments *moments, clqi_miss_form form, clq_error *error);
+
+/* Makes a sum of zeros, unless it exists. */
+clq_status clqi_moments_ensure(clq_moments *moments, clqi_matrix *sum, int64_t lanes, clq_error *error);
+
+typedef struct clqi_named_tensor {
+    const char *role;
+    const clq_tensor *tensor;
+} clqi_named_tensor;
+
+/* Fails, and says which of the caller's values made a result not finite. The list ends with a NULL role. */
+clq_status clqi_moments_blame(clq_context *context, const clqi_named_tensor *suspects, clq_error *error);
+
 #endif

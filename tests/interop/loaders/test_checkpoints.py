@@ -7,6 +7,7 @@ from safetensors.torch import load_file, save_file
 from transformers import CompressedTensorsConfig
 
 SCHEMES = ["mxfp4", "mxfp8", "nvfp4", "fp8", "fp8-block", "int8", "int4", "int4 --asymmetric"]
+SCHEMES += ["int4 --scale-rule signed"]
 NOT_FOR_FUSED_EXPERTS = ["mxfp8", "nvfp4", "fp8-block", "int4 --asymmetric"]
 BF16_ROUNDING = 0.012
 

@@ -185,3 +185,26 @@ def test_positive_scales_can_be_asked_for():
     moments = STAGE.moments()
     assert (clquant.Rounding(moments).quantize(STAGE.w, "int4").scales < 0).any()
     assert (clquant.Rounding(moments, positive_scales=True).quantize(STAGE.w, "int4").scales > 0).all()
+
+
+def test_square_blocks_share_a_scale_in_any_tiling():
+    w = np.tile(STAGE.w, (7, 1)) * np.repeat([1, 50, 0.1], 128)[:315, None].astype("f")
+    moments = clquant.Moments(INPUTS, device="cpu")
+    moments.add(STAGE.x)
+    rounding = clquant.Rounding(moments)
+    whole = rounding.quantize(w, "fp8-block")
+    tiles = [parts(rounding.quantize(tile, "fp8-block")) for tile in np.split(w, [128, 256])]
+    assert [b"".join(part) for part in zip(*tiles, strict=True)] == parts(whole)
+    amax = [[np.abs(block).max() for block in np.split(tile, [128], 1)] for tile in np.split(w, [128, 256])]
+    assert (0.999 < whole.scales * 448 / amax).all() and (whole.scales * 448 / amax < 1.831).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_narrow_floats_count_as_their_values(dtype):
+    def rounded(widened):
+        batch = {name: array.astype(dtype).astype(widened) for name, array in STAGE.batch("inputs").items()}
+        moments = clquant.Moments(INPUTS, [sum(ROWS)], device="cpu")
+        moments.add(**batch)
+        return parts(clquant.Rounding(moments).quantize(STAGE.w.astype(dtype).astype(widened), "int4"))
+
+    assert rounded(dtype) == rounded(np.float32)

@@ -34,7 +34,9 @@ static clq_rounding *rounding_on(clq_context *context, uint64_t batch)
                                  &moments, &test_error));
     for (uint64_t first = 0; first < TOKENS; first += batch) {
         const uint64_t count = clqi_min(batch, TOKENS - first);
-        const clq_tensor x = matrix_of(CLQ_F32, count, INPUTS, inputs[first]);
+        clq_tensor x = matrix_of(CLQ_F32, count, INPUTS, NULL);
+        assert_ok(clq_buffer_create(context, clq_tensor_bytes(&x), &x.buffer, &test_error));
+        assert_ok(clq_buffer_write(x.buffer, 0, inputs[first], clq_tensor_bytes(&x), &test_error));
         const clq_tensor original = matrix_of(CLQ_F32, count, INPUTS, originals[first]);
         const clq_tensor misses = matrix_of(CLQ_F32, count, ROWS, drift[first]);
         const clq_tensor omega = matrix_of(CLQ_F32, count, 1, &token_weights[first]);
@@ -42,6 +44,7 @@ static clq_rounding *rounding_on(clq_context *context, uint64_t batch)
                                   CLQ_ACTIVATION_BATCH(.inputs = &x, .original_inputs = &original, .misses = &misses,
                                                        .token_weights = &omega),
                                   &test_error));
+        clq_buffer_destroy(x.buffer);
     }
     assert_ok(clq_rounding_create(moments, CLQ_ROUNDING_OPTIONS(.format = &formats[0]), &rounding, &test_error));
     clq_moments_destroy(moments);
@@ -131,10 +134,10 @@ static void check_device(const char *variant, const char *simulate, uint64_t bat
     clq_context_destroy(context);
 }
 
-static void the_gpu_product_gives_the_same_bits(void **state)
+static void the_gpu_variants_give_the_same_bits(void **state)
 {
     (void)state;
-    check_device("matmul.local_tile", "discrete", 333);
+    check_device("matmul.local_tile,cholesky.local_panel,substitute.local_panel,feedback.local_panel", "discrete", 333);
 }
 
 static void a_lesser_device_gives_the_same_bits(void **state)
@@ -168,7 +171,7 @@ static void threads_share_a_rounding(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_gpu_product_gives_the_same_bits),
+        cmocka_unit_test(the_gpu_variants_give_the_same_bits),
         cmocka_unit_test(a_lesser_device_gives_the_same_bits),
         cmocka_unit_test(threads_share_a_rounding),
     };
