@@ -115,8 +115,8 @@ clq_status clqi_resolve_options(const clq_quantize_options *given, uint32_t rank
     CLQI_TRY(clq_scheme_find(options->scheme, &info, error));
     *scheme = (const clqi_scheme *)info;
     options->scheme = info->name;
-    if (options->importances)
-        return REFUSE("%s takes no importances", info->name);
+    if (options->importances && options->given_scales)
+        return REFUSE("importances steer the search for scales, so they cannot come with given scales");
     CLQI_TRY(resolve_scales(info, options, error));
     CLQI_TRY(resolve_rule(info, options, error));
     CLQI_TRY(resolve_grouping(info, rank, options, error));

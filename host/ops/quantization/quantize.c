@@ -10,6 +10,7 @@
 #include "ops/quantization/describe.h"
 #include "ops/quantization/extremes.h"
 #include "ops/quantization/inspection.h"
+#include "ops/rounding/weighted.h"
 #include "reference/floats.h"
 
 /* One call. Kernels work in the rows layout, so a part in another has a stand-in on the device. */
@@ -109,6 +110,8 @@ static clq_status quantize(call *work, const clq_quantize_options *options, clq_
     if (clqi_names_gguf_type(wanted))
         return clqi_gguf_quantize(work->context, work->values, wanted, work->parts, error);
     CLQI_TRY(begin(work, options, "the input", error));
+    if (resolved->importances)
+        return clqi_quantize_weighted(work->context, work->values, resolved, work->parts, error);
     if (clqi_scale_format(problem) == CLQ_SCALE_E4M3)
         CLQI_TRY(settle_global_scale(work, error));
     if (clqi_tensor_count(work->values) == 0)

@@ -141,7 +141,7 @@ clq_status clqi_sweep_lines(const clqi_sweep *sweep, clq_error *error)
 {
     const int64_t lines = sweep->sums->lines;
     for (int64_t done = 0; done < lines; done += CLQI_PANEL) {
-        if (done)
+        if (done && sweep->factor->stride)
             CLQI_TRY(pass_on(sweep, done, error));
         CLQI_TRY(sweep->finish_panel(sweep, sweep->direction > 0 ? done : lines - 1 - done,
                                      lesser(CLQI_PANEL, lines - done), error));

@@ -131,7 +131,7 @@ static clq_status lay_out_grids(call *work, clq_error *error)
     if (work->description.parts.options.layout != CLQ_LAYOUT_ROWS || groups->extent[0] != 1 ||
         groups->extent[2] != (uint64_t)work->tile.columns)
         return CLQI_FAIL(error, CLQ_UNSUPPORTED,
-                         "calibrated rounding writes the rows layout, with groups that run along the rows");
+                         "a rounding or importances need the rows layout, and groups that run along the rows");
     const clqi_grids shape = {
         .candidates = problem->has_given_scales ? 1 : clqi_candidate_count(problem),
         .runs = (int64_t)clqi_groups_along(groups, 2),
@@ -188,6 +188,8 @@ static clq_status quantize(clq_context *context, const clq_rounding *rounding, s
     if (clqi_names_gguf_type(options))
         return clqi_gguf_quantize_rounded(context, rounding, matrix, first_row, weights, options, work->output, error);
     CLQI_TRY(clqi_describe(weights, options, &work->description, error));
+    if (work->description.parts.options.importances)
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a rounding weighs the columns itself, so it takes no importances");
     CLQI_TRY(clqi_check_parts(work->output, &work->description.parts, error));
     if (clqi_scale_format(&work->description.problem) == CLQ_SCALE_E4M3)
         CLQI_TRY(settle_global_scale(context, weights, work, error));

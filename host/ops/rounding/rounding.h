@@ -10,7 +10,7 @@ struct clq_rounding {
     size_t matrix_count;
     int64_t *first_rows; /* of each matrix in the stack, and then its end */
     bool has_positive_scales, has_targets;
-    int64_t run_columns; /* runs of this many columns are consecutive lines; 1 where only the diagonal set the order */
+    int64_t run_columns; /* runs of this many columns are consecutive lines; 1 or 0 where no runs are kept */
     float added;         /* to the Hessian's diagonal */
 
     uint32_t *column_of_line, *line_of_column;
@@ -18,7 +18,7 @@ struct clq_rounding {
     float *inverse_pivots; /* by line */
     float *corrections;    /* by line: the share of the miss to make up for */
 
-    clqi_matrix factor;
+    clqi_matrix factor; /* with a stride of 0, it is all zeros */
     clqi_matrix input_misses, outputs; /* each may be absent */
 };
 

@@ -208,3 +208,11 @@ def test_narrow_floats_count_as_their_values(dtype):
         return parts(clquant.Rounding(moments).quantize(STAGE.w.astype(dtype).astype(widened), "int4"))
 
     assert rounded(dtype) == rounded(np.float32)
+
+
+@pytest.mark.parametrize(("scheme", "size", "options"), [("int4", 64, {"scale_rule": "signed"}), ("nvfp4", 16, {"global_scale": 500.0})])
+def test_importances_alone_are_a_diagonal_hessian(scheme, size, options):
+    importances = (STAGE.x.astype(float) ** 2).mean(0)
+    actual = clquant.quantize(STAGE.w, scheme, group_size=size, importances=importances, device="cpu", **options)
+    assert_same_rows(actual.dequantize(), expected(STAGE.w.astype(float), np.diag(importances), scheme, size))
+    assert (clquant.quantize(STAGE.w, "int4", importances=importances, device="cpu").scales > 0).all()
