@@ -189,7 +189,8 @@ static clq_status quantize(clq_context *context, const clq_rounding *rounding, s
         return clqi_gguf_quantize_rounded(context, rounding, matrix, first_row, weights, options, work->output, error);
     CLQI_TRY(clqi_describe(weights, options, &work->description, error));
     if (work->description.parts.options.importances)
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a rounding weighs the columns itself, so it takes no importances");
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
+                         "a rounding weighs the columns itself, so it takes no importances");
     CLQI_TRY(clqi_check_parts(work->output, &work->description.parts, error));
     if (clqi_scale_format(&work->description.problem) == CLQ_SCALE_E4M3)
         CLQI_TRY(settle_global_scale(context, weights, work, error));

@@ -18,7 +18,7 @@ struct clq_rounding {
     float *inverse_pivots; /* by line */
     float *corrections;    /* by line: the share of the miss to make up for */
 
-    clqi_matrix factor; /* with a stride of 0, it is all zeros */
+    clqi_matrix factor;                /* with a stride of 0, it is all zeros */
     clqi_matrix input_misses, outputs; /* each may be absent */
 };
 

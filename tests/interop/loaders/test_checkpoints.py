@@ -101,10 +101,16 @@ def test_multimodal_model_whose_names_the_loader_changes(original, tmp_path, opt
     assert all("language_model" in name for name in quantized)
 
 
-@pytest.mark.parametrize("options", ["int4", "fp8 --activations none", "fp8 --activations none --layer-scheme decoder=mxfp8"])
+@pytest.mark.parametrize(
+    "options", ["int4", "fp8 --activations none", "fp8 --activations none --layer-scheme decoder=mxfp8"]
+)
 @pytest.mark.parametrize("architecture", ["t5", "whisper"])
 def test_generates_by_the_route_in_the_summary(original, tmp_path, architecture, options):
-    (route,) = [note for note in quantize(original(architecture), tmp_path / "out", *options.split())["notes"] if "generate()" in note]
+    (route,) = [
+        note
+        for note in quantize(original(architecture), tmp_path / "out", *options.split())["notes"]
+        if "generate()" in note
+    ]
     if "run_compressed=False" in route:
         model = load(architecture, tmp_path / "out", quantization_config=CompressedTensorsConfig(run_compressed=False))
     else:

@@ -210,7 +210,9 @@ def test_narrow_floats_count_as_their_values(dtype):
     assert rounded(dtype) == rounded(np.float32)
 
 
-@pytest.mark.parametrize(("scheme", "size", "options"), [("int4", 64, {"scale_rule": "signed"}), ("nvfp4", 16, {"global_scale": 500.0})])
+@pytest.mark.parametrize(
+    ("scheme", "size", "options"), [("int4", 64, {"scale_rule": "signed"}), ("nvfp4", 16, {"global_scale": 500.0})]
+)
 def test_importances_alone_are_a_diagonal_hessian(scheme, size, options):
     importances = (STAGE.x.astype(float) ** 2).mean(0)
     actual = clquant.quantize(STAGE.w, scheme, group_size=size, importances=importances, device="cpu", **options)

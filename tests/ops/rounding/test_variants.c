@@ -13,6 +13,19 @@ static void variants_match_the_reference(void **state)
         check_every_variant(*operation, NULL);
 }
 
+/* Its vectors are split where the processor has none so wide, so its tiling is tested everywhere. */
+static void the_avx512_product_matches_on_any_cpu(void **state)
+{
+    (void)state;
+    clqi_operation product = clqi_matmul_operation;
+    clqi_variant wide = product.variants[0];
+    assert_string_equal(wide.name, "matmul.register_tile_avx512");
+    wide.runs_on = product.variants[1].runs_on;
+    product.variants = &wide;
+    product.variant_count = 1;
+    check_every_variant(&product, NULL);
+}
+
 /* It forgets the old C, but only in products that are deeper than those of the check before first use. */
 static const char forgetful_product[] =
     "#define matmul right_matmul\n"
@@ -51,6 +64,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(variants_match_the_reference),
+        cmocka_unit_test(the_avx512_product_matches_on_any_cpu),
         cmocka_unit_test(the_sampled_check_knows_what_was_overwritten),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
