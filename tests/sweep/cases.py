@@ -34,20 +34,22 @@ def cases_of(specimen, seed):
     tensors = json.loads(plan.stdout)["outputs"][0]["tensors"]
     modules = sorted(tensor["name"].removesuffix(".weight") for tensor in tensors if tensor["scheme"])
     dense = [name for name in modules if ".experts." not in name] or modules
-    picked = random.Random(f"{seed} {specimen.folder.name}").sample(dense, max(1, len(dense) // 4))
+    chance = random.Random(f"{seed} {specimen.folder.name}")
+    picked = chance.sample(dense, max(2, len(dense) // 2)) if dense[1:] else dense
     routers = [tensor["name"] for tensor in tensors if "router" in (tensor["reason"] or "")]
-    yield "include and ignore", saved, ["--scheme", "fp8", "--include", "*.weight", *each("--ignore", picked + routers)]
-    yield "layer-scheme", saved, ["--scheme", "fp8", *each("--layer-scheme", [f"{name}=mxfp8" for name in picked])]
-    if any(f"{name}.weight" not in specimen.weights for name in modules):  # the loader renames, splits or joins them
-        yield "ignore", saved, ["--scheme", "fp8", *each("--ignore", picked)]
+    fp8 = ["--scheme", "fp8", "--activations", "none"]
+    chosen = [*fp8, "--include", "*.weight", *each("--ignore", picked[::2] + routers)]
+    yield "options", saved, [*chosen, *each("--layer-scheme", [f"{name}=mxfp8" for name in picked[1::2]])]
+    if any(f"{name}.weight" not in specimen.weights for name in dense):  # the loader renames, splits or joins them
+        yield "one scheme", saved, chosen
+    shapes = {tensor["name"].removesuffix(".weight"): tuple(tensor["shape"]) for tensor in tensors}
+    if {shapes[name] for name in dense} - {tuple(value.shape) for value in specimen.weights.values()}:
         yield "nvfp4", saved, ["--scheme", "nvfp4"]
     if experts := [name.split(".experts.")[0] + ".experts" for name in modules if ".experts." in name]:
-        yield "experts ignored", saved, ["--scheme", "int4", "--ignore", experts[0]]
-        yield "experts mixed", saved, ["--scheme", "int4", "--layer-scheme", f"{experts[0]}=int8"]
+        ways = (["int4", "--ignore", experts[0]], ["int4", "--layer-scheme", f"{experts[0]}=int8"], ["nvfp4"])
+        yield "experts", saved, ["--scheme", *chance.choice(ways)]
     if fused.exists():
-        yield "fused int4", fused, ["--scheme", "int4"]
-        yield "fused fp8", fused, ["--scheme", "fp8"]
-        yield "fused and ignored", fused, ["--scheme", "int4", "--ignore", "experts"]
+        yield "fused", fused, ["--scheme", chance.choice(["int4", "fp8"])]
 
 
 def digest(*folders):
@@ -93,8 +95,9 @@ def advice_fails(specimen, model, options, scratch, warnings):
     if "clquant dequantize" in advice:
         faults.append(None if load_and_compare(specimen, scratch)[0] is not None else "it does not load dequantized")
     for flag, value in re.findall(r"(--scheme|--layer-scheme|--ignore) '?([^\s,']+)", advice):
-        # Every case starts with its scheme, and of layer schemes the first counts.
-        changed = [flag, value, *options[2:]] if flag == "--scheme" else [*options[:2], flag, value, *options[2:]]
+        replaced = ("--scheme", "--layer-scheme") if flag == "--scheme" else ()
+        pairs = zip(options[::2], options[1::2], strict=True)
+        changed = [flag, value, *(word for pair in pairs if pair[0] not in replaced for word in pair)]
         result = attempt(specimen, model, changed, scratch)
         if result["verdict"] == "WRONG" and result.get("warnings") and warnings[0] not in result["warnings"]:
             faults.append(advice_fails(specimen, model, changed, scratch, result["warnings"]))  # on to the next warning

@@ -56,13 +56,18 @@ def load_plain(specimen, folder):
 def compare(specimen, folder, plain):
     """Raises unless every weight, and the output where the model runs, are the dequantized model's."""
     model = load_whole(specimen, folder)
-    if specimen.inputs and not outputs_of(model, specimen.inputs).isfinite().all():
-        raise MismatchError("the output is not finite")
-    if not specimen.inputs:
-        model.hf_quantizer.compressor.decompress_model(model)
-    compare_weights(model, {name: weight_of(plain, name) for name in specimen.weights}, BF16_ROUNDING, "as dequantized")
     if specimen.inputs:
-        model.apply(disable_quantization)  # of activations, which the dequantized model knows nothing of
-        error = relative_error(outputs_of(model, specimen.inputs), outputs_of(plain, specimen.inputs))
-        if not error < 4 * BF16_ROUNDING:
-            raise MismatchError(f"the output is off by {error:.3f}")
+        output = outputs_of(model, specimen.inputs)
+        if not output.isfinite().all():
+            raise MismatchError("the output is not finite")
+    else:
+        model.hf_quantizer.compressor.decompress_model(model)  # as its first call would
+    compare_weights(model, {name: weight_of(plain, name) for name in specimen.weights}, BF16_ROUNDING, "as dequantized")
+    if not specimen.inputs:
+        return
+    if '"input_activations": {' in (folder / "config.json").read_text():
+        model.apply(disable_quantization)  # the dequantized model knows nothing of it
+        output = outputs_of(model, specimen.inputs)
+    error = relative_error(output, outputs_of(plain, specimen.inputs))
+    if not error < 4 * BF16_ROUNDING:
+        raise MismatchError(f"the output is off by {error:.3f}")

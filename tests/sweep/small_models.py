@@ -172,7 +172,8 @@ def working_inputs(model):
 
 def randomized(kind, config):
     with torch.device("meta"):
-        size = sum(parameter.numel() for parameter in kind(copy.deepcopy(config)).parameters())
+        empty = kind(copy.deepcopy(config))
+    size = sum(value.numel() for value in (*empty.parameters(), *empty.buffers()))
     if size > MOST_PARAMETERS:
         raise ValueError(f"it still has {size} parameters")
     torch.manual_seed(0)

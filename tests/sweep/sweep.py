@@ -99,7 +99,7 @@ def parse_arguments():
     parser.add_argument("types", nargs="*", metavar="MODEL_TYPE", help="by default, all")
     parser.add_argument("--quick", action="store_true", help="types that have had faults, and a few by the seed")
     parser.add_argument("--seed", type=int, default=0, help="also picks the layers that options name")
-    parser.add_argument("--case", action="append", help="run only this case, such as int4 or ignore")
+    parser.add_argument("--case", action="append", help="run only this case, such as int4 or options")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--results", type=Path, help="a JSON file to add every verdict to")
     parser.add_argument("--page", type=Path, help="write the table of families there, as docs/families.md has it")
@@ -121,8 +121,8 @@ def main():
         for name, result in sweep_all(options, Path(folder)):
             results[name] = result
             print(results_page.describe(name, result), flush=True)
-    if options.results:
-        options.results.write_text(json.dumps(results))
+            if options.results:
+                options.results.write_text(json.dumps(results))
     if options.page:
         options.page.write_text(results_page.page(results, transformers.__version__))
     print("\n".join(results_page.totals(results)))

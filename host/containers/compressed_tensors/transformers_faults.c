@@ -141,7 +141,7 @@ static void review_split(review *state, size_t tensor, const json_t *group)
               : state->model->infos[tensor].role != CLQI_ROLE_LINEAR || is_float_of(state->experts_group, 8);
     if (state->names.is_split && !is_safe)
         add_fault(state->faults, "split-layer", true, name,
-                  "the loader splits this layer, and cannot split it in this scheme. Use --scheme fp8");
+                  "the loader splits this layer, and cannot split it in this scheme. Use --scheme fp8 for every layer");
 }
 
 /* It knows no global scale, zero point, block or MXFP8 scale, and no integers but packed ones. */
@@ -165,7 +165,7 @@ static void review_expert(const review *state, const char *name, const json_t *g
                   state->model->type);
     else if (!group && !is_float_of(taken, 8))
         add_fault(state->faults, "plain-experts", true, name,
-                  "experts that are left alone do not load beside this scheme. Use --scheme fp8");
+                  "experts that are left alone do not load beside this scheme. Use --scheme fp8 for every layer");
     else if (group && !survives_fusing(state, group))
         add_fault(state->faults, "fused-experts", true, name,
                   "the loader cannot read experts in this scheme: it fails, or loads wrong weights. Use another "
@@ -197,7 +197,7 @@ void clqi_transformers_faults(const clqi_model *model, const json_t *config, con
     if ((family->traits & CLQI_CONVERTS_WEIGHTS) && !is_float_of(state.experts_group, 8))
         add_fault(faults, "converted-weights", true, NULL,
                   "the loader joins or splits some weights of a %s model, and loses them beside this scheme. Use "
-                  "--scheme fp8",
+                  "--scheme fp8 for every layer",
                   model->type);
     for (size_t i = 0; i < model->table.count; i++) {
         const char *name = model->table.tensors[i].name;
