@@ -46,11 +46,11 @@ typedef enum clqi_trait {
     CLQI_TRANSPOSED = 1 << 1,          /* its matrices are [inputs, outputs], which is GPT-2's Conv1D */
     CLQI_READS_WEIGHTS = 1 << 2,       /* the loader's set-up reads `weight`, which a packed layer lacks */
     CLQI_TOWER_READS_WEIGHTS = 1 << 3, /* the same, for a tower; it comes from the tower's own row */
-    CLQI_WIDENS_SCALES = 1 << 4,       /* the loader holds scales in f32, and so decodes weights to the wrong type */
+    CLQI_MIXES_TYPES = 1 << 4,         /* decoding the weights after loading leaves tensors in the wrong type */
     CLQI_CONVERTS_WEIGHTS = 1 << 5,    /* the loader joins, splits or turns weights that are not quantized */
     CLQI_HIDDEN_LINEARS = 1 << 6, /* the loader's layers hold linear layers that no matrix in the file stands for */
     CLQI_WANTS_STACKS = 1 << 7,   /* the loader takes experts only as one tensor */
-    CLQI_NEVER_LOADS = 1 << 8,    /* the loader fails before it reads a quantized model */
+    CLQI_NEVER_LOADS = 1 << 8,    /* the loader fails on it, unless each layer that it splits is quantized */
     CLQI_NEVER_STACKED = 1 << 9,  /* transformers 4 takes experts only apart, so those left alone are split too */
 } clqi_trait;
 

@@ -35,20 +35,23 @@ const clqi_family clqi_family_facts[] = {
      "rf_detr rf_detr_dinov2 rt_detr rt_detr_v2 rwkv seggpt siglip siglip2 siglip2_vision_model siglip_vision_model "
      "switch_transformers t5 timesformer udop umt5 videoprism videoprism_vision_model vjepa2 xclip xlstm",
      .traits = CLQI_READS_WEIGHTS},
-    {"hy_v4 hy_v4_vl_text", .traits = CLQI_WIDENS_SCALES},
-    {"bailing_hybrid ergo ernie4_5_vl_moe glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text "
+    {"ctrl hy_v4 hy_v4_vl_text", .traits = CLQI_MIXES_TYPES},
+    {"bailing_hybrid ergo glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text "
      "inkling2_text kimi_linear minimax_m3_vl mistral_large4 olmo_hybrid ovis2_5 step3p7",
      .traits = CLQI_CONVERTS_WEIGHTS},
     {"ergo inkling2 inkling2_loop inkling2_loop_text inkling2_text rf_detr step3p7 tipsv2 tipsv2_text_model",
      .traits = CLQI_HIDDEN_LINEARS},
-    {"depth_anything dinov2 dinov2_with_registers prompt_depth_anything tipsv2 tipsv2_dpt tipsv2_vision_model",
+    {"depth_anything dinov2 dinov2_with_registers ernie4_5_vl_moe prompt_depth_anything qianfan_ocr tipsv2 tipsv2_dpt "
+     "tipsv2_vision_model",
      .traits = CLQI_NEVER_LOADS},
 
-    /* Lookup tables under unusual names, layers of other classes, and layers that are tied to each other. */
+    /* Lookup tables under unusual names, layers of other classes, tied layers, and heads that the loader converts. */
     {"canine", .special = ENDING("HashBucketCodepointEmbedder_\\d+")},
     {"ctrl", .special = ENDING("w")},
     {"dab-detr deformable_detr grounding-dino mm-grounding-dino rt_detr rt_detr_v2",
      .special = ENDING("(bbox_embed|bbox_predictor|class_embed)(\\..*)?"), .traits = CLQI_HIDDEN_LINEARS},
+    {"deepseek_v4", .special = ENDING("head")},
+    {"inkling2 inkling2_loop inkling2_loop_text inkling2_text", .special = ENDING("unembed")},
     {"ibert", .special = ENDING("layer\\..*")},
     {"lw_detr mask2former rf_detr", .special = ENDING("query_feat|queries_features")},
     {"ovis2 ovis2_5", .special = ENDING("visual_embeddings_table|vte")},
@@ -58,6 +61,7 @@ const clqi_family clqi_family_facts[] = {
     {"sam sam2 sam3 sam3_lite_text sam3_tracker sam3_tracker_video sam3_video sam_hq",
      .special = ENDING("\\w+_tokens?|reference_points")},
     {"speecht5", .special = ENDING("pe_k")},
+    {"unlimited_ocr", .special = ENDING("projector\\.layers")},
     {"tapas", .special = ENDING("token_type_embeddings_\\d+")},
 
     /* vLLM's names. */

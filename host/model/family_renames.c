@@ -208,7 +208,8 @@ const clqi_family clqi_family_renames[] = {
     {"step3p7 tipsv2_text_model",
      .renames = "vision_model.transformer.resblocks>model.vision_model.layers attn>self_attn c_fc>fc1 c_proj>fc2 "
                 "model.layers>model.language_model.layers share_expert>mlp.shared_experts "
-                "vit_large_projector>model.multi_modal_projector transformer.resblocks>encoder.layers"},
+                "vit_large_projector>model.multi_modal_projector in_proj>q_proj|k_proj|v_proj "
+                "transformer.resblocks>encoder.layers"},
     {"t5gemma2", .renames = "model.encoder.layers>model.encoder.text_model.layers"},
     {"timesfm2_5", .renames = "ff0>fc1 ff1>fc2"},
     {"tipsv2 tipsv2_vision_model",

@@ -60,7 +60,7 @@ def compare(specimen, folder, plain):
         output = outputs_of(model, specimen.inputs)
         if not output.isfinite().all():
             raise MismatchError("the output is not finite")
-    else:
+    elif hasattr(model, "hf_quantizer"):  # it has none if the config says "dequantize"
         model.hf_quantizer.compressor.decompress_model(model)  # as its first call would
     compare_weights(model, {name: weight_of(plain, name) for name in specimen.weights}, BF16_ROUNDING, "as dequantized")
     if not specimen.inputs:

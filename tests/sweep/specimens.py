@@ -45,6 +45,8 @@ def save(model_type, folder):
     if any(weights[name].ndim == 3 and name not in saved for name in facts["linear"]):
         # As transformers holds it: under its own names, with all of a layer's experts in one tensor.
         model.save_pretrained(folder / "fused", save_original_format=False)
+        if load(type(model), folder / "fused")[1] - missing:  # some types rename their own names again
+            shutil.rmtree(folder / "fused")
     (folder / "facts.json").write_text(json.dumps(facts))
 
 

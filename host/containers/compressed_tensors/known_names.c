@@ -44,11 +44,11 @@ static bool may_be_linear(clqi_role role)
     return role != CLQI_ROLE_EMBEDDING && role != CLQI_ROLE_NORM && role != CLQI_ROLE_ROUTER;
 }
 
-static clq_status add_other_names(collector *state, size_t tensor, clq_error *error)
+static clq_status add_other_names(collector *state, size_t tensor, size_t length, clq_error *error)
 {
     const clqi_model *model = state->plan->model;
     const char *stored = model->table.tensors[tensor].name;
-    const size_t length = clqi_module_length(stored);
+
     for (clqi_loader loader = 0; loader < CLQI_LOADER_COUNT; loader++) {
         clqi_loader_names(&model->family, loader, stored, length, &state->found);
         for (size_t i = 0; i < state->found.count; i++) {
@@ -72,8 +72,12 @@ clq_status clqi_known_names_collect(const clqi_plan *plan, clqi_known_names *nam
     }
     names->stored_count = names->count;
     for (size_t i = 0; i < model->table.count; i++) {
+        const char *name = model->table.tensors[i].name;
         if (clqi_role_is_matrix(model->infos[i].role))
-            CLQI_TRY(add_other_names(&state, i, error));
+            CLQI_TRY(add_other_names(&state, i, clqi_module_length(name), error));
+        /* Some families make linear layers of what torch's MultiheadAttention saved. */
+        else if ((model->family.traits & CLQI_HIDDEN_LINEARS) && clqi_name_ends_with(name, ".in_proj_weight"))
+            CLQI_TRY(add_other_names(&state, i, strlen(name) - strlen("_weight"), error));
     }
     return CLQ_OK;
 }

@@ -107,7 +107,7 @@ static const json_t *experts_group_of(const json_t *config)
 bool clqi_needs_decoding_on_load(const clqi_model *model, size_t tensor, bool is_packed)
 {
     const unsigned reads = model->infos[tensor].role == CLQI_ROLE_TOWER ? CLQI_TOWER_READS_WEIGHTS : 0;
-    return model->family.traits & (CLQI_WIDENS_SCALES | (is_packed ? CLQI_READS_WEIGHTS | reads : 0));
+    return model->family.traits & (CLQI_MIXES_TYPES | (is_packed ? CLQI_READS_WEIGHTS | reads : 0));
 }
 
 static void review_setup(const review *state, size_t tensor, const json_t *group)
@@ -190,8 +190,8 @@ void clqi_transformers_faults(const clqi_model *model, const json_t *config, con
     review state = {.model = model, .config = config, .experts_group = experts_group_of(config), .faults = faults};
     const clqi_family *family = &model->family;
     if (family->traits & CLQI_NEVER_LOADS) {
-        add_fault(faults, "family", true, NULL, "no quantized %s model loads. Load the output of clquant dequantize",
-                  model->type);
+        add_fault(faults, "family", true, NULL,
+                  "the loader fails on most quantized %s models. Load the output of clquant dequantize", model->type);
         return;
     }
     if ((family->traits & CLQI_CONVERTS_WEIGHTS) && !is_float_of(state.experts_group, 8))
