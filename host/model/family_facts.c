@@ -28,7 +28,7 @@ const clqi_family clqi_family_facts[] = {
      .traits = CLQI_WANTS_STACKS},
 
     /* How transformers 5 sets a model up and reads its weights. */
-    {"bridgetower chinese_clip chinese_clip_vision_model chmv2 clap clipseg colmodernvbert deformable_detr dinov3_vit "
+    {"bridgetower chinese_clip chinese_clip_vision_model chmv2 clap clipseg colmodernvbert dinov3_vit "
      "falcon falcon_mamba gpt_bigcode grounding-dino groupvit hiera ijepa kosmos-2 longt5 lw_detr lw_detr_vit mamba "
      "mamba2 mask2former mgp-str mlcd mlcd_vision_model mm-grounding-dino modernbert modernbert-decoder modernvbert "
      "mt5 nanochat neomme omdet-turbo oneformer owlv2 owlvit pi05 pix2struct pop2piano pvt pvt_v2 recurrent_gemma "
@@ -36,7 +36,7 @@ const clqi_family clqi_family_facts[] = {
      "switch_transformers t5 timesformer udop umt5 videoprism videoprism_vision_model vjepa2 xclip xlstm",
      .traits = CLQI_READS_WEIGHTS},
     {"ctrl hy_v4 hy_v4_vl_text", .traits = CLQI_MIXES_TYPES},
-    {"bailing_hybrid ergo glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text "
+    {"bailing_hybrid deformable_detr ergo glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text "
      "inkling2_text kimi_linear minimax_m3_vl mistral_large4 olmo_hybrid ovis2_5 step3p7",
      .traits = CLQI_CONVERTS_WEIGHTS},
     {"ergo inkling2 inkling2_loop inkling2_loop_text inkling2_text rf_detr step3p7 tipsv2 tipsv2_text_model",
@@ -80,5 +80,8 @@ const clqi_family clqi_family_facts[] = {
     {"olmo_hybrid ricursive", .fused_sets = "k_proj q_proj v_proj g_proj"},
     {"qwen4_exp qwen4_exp_text", .fused_sets = "key_proj value_proj, input_mix_weight_down block_inject_weight"},
     {"step5 step5_vl", .fused_sets = "k_proj q_proj v_proj g_proj sparse_indexer_q sparse_indexer_k sparse_indexer_z"},
+
+    /* transformers calls these two fc1 and fc2, so no pattern could tell them apart in every loader. */
+    {"kimi_k25", .fused_sets = "fc0 fc1"},
     {0},
 };

@@ -107,7 +107,7 @@ const clqi_family clqi_family_renames[] = {
     {"jina_embeddings_v3",
      .renames = "roberta.encoder>roberta mixer.Wqkv>self_attn.q_proj|k_proj|v_proj mixer.out_proj>self_attn.o_proj"},
     {"kimi_k25",
-     .renames = "vision_tower.encoder.blocks>model.vision_tower.layers wo>attn.proj wqkv>attn.q_proj|k_proj|v_proj "
+     .renames = "vision_tower.encoder>model.vision_tower blocks>layers wo>attn.proj wqkv>attn.q_proj|k_proj|v_proj "
                 "fc1>fc2 fc0>fc1 mm_projector.proj.0>model.mm_projector.in_proj "
                 "mm_projector.proj.2>model.mm_projector.out_proj language_model.model>model.language_model "
                 "language_model.lm_head>lm_head"},

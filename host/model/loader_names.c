@@ -75,9 +75,9 @@ static void apply_rules(const char *rules, char *name)
     }
 }
 
-static void split_at_bars(clqi_names *names)
+static void split_at_bars(clqi_names *names, char *bar)
 {
-    char *first = names->names[0], *bar = strchr(first, '|');
+    const char *first = names->names[0];
     const char *dot = memrchr(first, '.', (size_t)(bar - first));
     const int parent = dot ? (int)(dot + 1 - first) : 0;
     for (const char *at = bar; at && names->count < CLQI_MAX_LOADER_NAMES; at = strchr(at + 1, '|')) {
@@ -113,8 +113,9 @@ void clqi_loader_names(const clqi_family *family, clqi_loader loader, const char
         names->count = 0;
     } else if (loader == CLQI_TRANSFORMERS_5 && (family->renames || (family->traits & CLQI_TESTED))) {
         apply_rules(family->renames, name);
-        if (strchr(name, '|') && !memchr(module, '|', length))
-            split_at_bars(names);
+        char *bar = strchr(name, '|');
+        if (bar && !memchr(module, '|', length))
+            split_at_bars(names, bar);
     } else {
         add_alternative(names, to_inner_text_model, family->renames != NULL);
     }

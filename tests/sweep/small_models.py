@@ -12,10 +12,20 @@ MOST_PARAMETERS = 12_000_000
 VOCABULARY = 160
 
 # The first task that has a class for a type gives the class.
-TASKS = (
-    "IMAGE_TEXT_TO_TEXT MULTIMODAL_LM SPEECH_SEQ_2_SEQ SEQ_TO_SEQ_CAUSAL_LM MASKED_LM CAUSAL_LM CTC "
-    "ZERO_SHOT_IMAGE_CLASSIFICATION IMAGE_CLASSIFICATION OBJECT_DETECTION SEMANTIC_SEGMENTATION DEPTH_ESTIMATION"
-).split()
+TASKS = [
+    "IMAGE_TEXT_TO_TEXT",
+    "MULTIMODAL_LM",
+    "SPEECH_SEQ_2_SEQ",
+    "SEQ_TO_SEQ_CAUSAL_LM",
+    "MASKED_LM",
+    "CAUSAL_LM",
+    "CTC",
+    "ZERO_SHOT_IMAGE_CLASSIFICATION",
+    "IMAGE_CLASSIFICATION",
+    "OBJECT_DETECTION",
+    "SEMANTIC_SEGMENTATION",
+    "DEPTH_ESTIMATION",
+]
 DEPTH = re.compile(r"(\w+_)?(num_hidden_layers|num_layers|n_layers?)|(\w*_)?(en|de)coder_layers|depth|num_blocks")
 
 # For each kind of setting, the largest value that it keeps. No two widths of a layer are equal, so that a transposed
@@ -43,7 +53,10 @@ SETTINGS = {
     "autoformer informer time_series_transformer": {"prediction_length": 4, "context_length": 4},
     "bamba": MAMBA | {"attn_layer_indices": [1]},
     "chameleon": {"vocabulary_map": {"<image>": 1}},
-    "dbrx": {"attn_config": {"kv_n_heads": 2, "rope_theta": 1e4, "clip_qkv": 8.0}, "ffn_config": {"ffn_hidden_size": 96}},
+    "dbrx": {
+        "attn_config": {"kv_n_heads": 2, "rope_theta": 1e4, "clip_qkv": 8.0},
+        "ffn_config": {"ffn_hidden_size": 96},
+    },
     "dots1": {"n_routed_experts": 2, "n_shared_experts": 1, "num_experts_per_tok": 2},
     "ernie4_5_vl_moe_text": {"moe_intermediate_size": [96, 32]},
     "esm": {"vocab_size": VOCABULARY, "pad_token_id": 1, "mask_token_id": 2},
@@ -53,6 +66,7 @@ SETTINGS = {
     "hunyuan_v1_dense hunyuan_v1_moe hunyuan_vl_text ministral": {"head_dim": 32},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"]},
     "mamba2": {"num_heads": 4, "n_groups": 1, "chunk_size": 8},
+    "wav2vec2-bert wav2vec2-conformer": {"vocab_size": VOCABULARY},
     "mimi mimi_decoder": {"upsample_groups": 64, "num_filters": 4, "codebook_size": 32, "num_quantizers": 2},
 }
 
