@@ -66,7 +66,8 @@ const clqi_family clqi_family_facts[] = {
 
     /* vLLM's names. */
     {"bert roberta xlm-roberta", .vllm_renames = "attention.self>attention.output"},
-    {"whisper", .vllm_renames = "#.fc1>#.mlp.fc1 #.fc2>#.mlp.fc2"},
+    {"whisper", .vllm_renames = "^model.encoder>encoder ^model.decoder>decoder layers.#>layers.#.layers fc1>mlp.fc1 "
+                                "fc2>mlp.fc2"},
 
     /* What vLLM fuses, besides the usual sets. */
     {"alice_ai", .fused_sets = "k_proj q_proj v_proj b_proj f_a_proj"},

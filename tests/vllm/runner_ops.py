@@ -13,7 +13,8 @@ sampled_logits = []
 CpuPlatform.import_kernels = classmethod(lambda _: None)
 # On an architecture that it does not know, vLLM takes the runner that needs no Triton.
 CpuPlatform.get_cpu_architecture = classmethod(lambda _: CpuArchEnum.OTHER)
-# The real choice refuses an FP8 cache without AVX-512.
+# The compiled attention takes an FP8 cache only with AVX-512.
+cpu_attn.CPUAttentionBackend.supports_kv_cache_dtype = classmethod(lambda *_: True)
 cpu_attn._get_attn_isa = lambda *_, **__: "vec"
 
 

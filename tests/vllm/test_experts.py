@@ -25,7 +25,7 @@ def table(original, tmp_path_factory):
 
 
 def quantized_experts(run):
-    return sum(".experts" in name for name in run.quantized)
+    return sum(name.endswith(".routed_experts") for name in run.quantized)
 
 
 @pytest.mark.parametrize("scheme", TAKEN)

@@ -22,6 +22,7 @@ SCHEMES = {
     "int8 --activations TABLE": 0.1,
     "int4": 0,
     "int4 --asymmetric": 0,
+    "int4 --scale-rule signed": 0,
 }
 
 

@@ -85,8 +85,8 @@ static void lists_have_vllms_names(void **state)
     WRITE_MODEL("model", TYPE("whisper"), LAYER("model.encoder.layers.0.fc1"), LAYER("model.encoder.layers.0.fc2"));
     assert_contains(assert_runs(QUANTIZE "--scheme int4 --ignore fc1").out,
                     "CompressedTensorsConfig(run_compressed=False)");
-    assert_true(is_ignored("out", "model.encoder.layers.0.mlp.fc1"));
-    assert_false(is_ignored("out", "model.encoder.layers.0.mlp.fc2"));
+    assert_true(is_ignored("out", ".encoder.layers.0.layers.mlp.fc1"));
+    assert_false(is_ignored("out", ".encoder.layers.0.layers.mlp.fc2"));
     WRITE_MODEL("model", TYPE("gpt_neox"), LAYER("gpt_neox.layers.0.mlp.dense_h_to_4h"), LAYER("embed_out"));
     assert_runs(QUANTIZE "--scheme int4 --include embed_out");
     assert_int_equal(bits_named_for("embed_out"), 4);
