@@ -51,6 +51,7 @@ static json_t *options_json(const clq_checkpoint_options *options)
         {NUMBER(force)},
         {NUMBER(tile_bytes)},
         {TEXT(imatrix)},
+        {TEXT(save_imatrix)},
         {LIST(tensor_types)},
         {TEXT(output_tensor_type)},
         {TEXT(token_embedding_type)},

@@ -40,6 +40,7 @@ typedef struct clq_checkpoint_options {
     const clq_team *team;         /* divides the shards between processes that share a file system */
     uint64_t tile_bytes;          /* input in one piece of work; 0 suits the device. The output does not depend on it */
     const char *imatrix;          /* the path of llama.cpp's importance matrix, which guides the search for scales */
+    const char *save_imatrix; /* where a clq_job saves the one that it measures; a .dat file gets the legacy format */
     /* The rest are for a GGUF output, and docs/gguf.md describes them under the names of their flags. */
     const char *const *tensor_types; /* "REGEX=TYPE"; the first that is found in a tensor's GGUF name counts */
     const char *output_tensor_type;

@@ -63,6 +63,12 @@ CLQ_API clq_status clq_job_read_written(clq_job *job, const char *name, const cl
 CLQ_API clq_status clq_job_set_input_amax(clq_job *job, const char *name, float amax, clq_error *error);
 CLQ_API clq_status clq_job_set_cache_amax(clq_job *job, const char *name, float amax, clq_error *error);
 
+/* These make the importance matrix that the options' save_imatrix names. `mean_squares` has a value for each of the
+ * matrix's columns, from that many tokens. A matrix with no GGUF name is left out. They are not journalled either. */
+CLQ_API clq_status clq_job_set_importances(clq_job *job, const char *name, const clq_tensor *mean_squares,
+                                           uint64_t tokens, clq_error *error);
+CLQ_API clq_status clq_job_save_importances(clq_job *job, clq_error *error);
+
 /* Copies or rounds to nearest whatever is not done, and puts the output in place. `report` may be NULL. The job and its
  * model can then only be closed. */
 CLQ_API clq_status clq_job_finish(clq_job *job, clq_checkpoint_report **report, clq_error *error);

@@ -36,6 +36,7 @@ static clq_status read_options(const cli_call *call, clq_checkpoint_options *opt
     options->include = cli_values(call, "include").items;
     options->layer_schemes = cli_values(call, "layer-scheme").items;
     options->imatrix = cli_text(call, "imatrix");
+    options->save_imatrix = cli_text(call, "save-imatrix");
     CLI_TRY(cli_read_gguf_options(call, options, error));
     if (!options->dry_run && !cli_given(call, "output"))
         return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--output is required: name the folder to write with -o");
@@ -150,6 +151,7 @@ static const cli_option options[] = {
     {"layer-scheme", 0, CLI_TEXT, "PATTERN=NAME", "Give these layers another scheme. The first match counts.",
      .repeats = true},
     {"imatrix", 0, CLI_PATH, "FILE", .help = "Weight the search for scales by llama.cpp's importance matrix."},
+    {"save-imatrix", 0, CLI_PATH, "FILE", .help = "Save the importance matrix that --calibration measures."},
     CLI_GGUF_OPTIONS,
     {"report", 0, CLI_PATH, "FILE", .help = "Write what became of every tensor, worst first, as JSON."},
     {"dry-run", 0, CLI_FLAG, .help = "Print the plan and the output's size, and write no model."},

@@ -4,12 +4,12 @@
 #include <strings.h>
 
 #include "base/size.h"
-#include "containers/gguf/importances.h"
 #include "containers/gguf/overrides.h"
 #include "containers/gguf/sink.h"
 #include "containers/gguf/types.h"
 #include "io/json.h"
 #include "io/path.h"
+#include "jobs/checkpoint/importances.h"
 #include "jobs/sources.h"
 
 typedef struct flag {
@@ -123,16 +123,6 @@ static clq_status open_source(clqi_checkpoint_job *job, const char *model, clq_e
                                           &job->runner.notifier, &job->source, error);
     clqi_gguf_keys_free(&named);
     return status;
-}
-
-clq_status clqi_read_importances(clqi_checkpoint_job *job, size_t plan_count, clq_error *error)
-{
-    const char *path = job->options.imatrix;
-    if (!path)
-        return CLQ_OK;
-    CLQI_TRY(clqi_imatrix_load(path, &job->imatrix, error));
-    return clqi_imatrix_assign(&job->imatrix, path, job->writes_gguf ? (const clqi_gguf_source *)job->source : NULL,
-                               job->plans, plan_count, &job->runner.notifier, error);
 }
 
 /* These are llama-quantize's keys, except that the importance matrix's folder is not given away. */

@@ -13,7 +13,4 @@ clq_status clqi_plan_gguf(clqi_checkpoint_job *job, const char *model, clq_error
 /* For any other job. */
 clq_status clqi_refuse_gguf_options(const clq_checkpoint_options *options, clq_error *error);
 
-/* Reads the options' importance matrix, if there is one, and gives the plans' tensors their importances. */
-clq_status clqi_read_importances(clqi_checkpoint_job *job, size_t plan_count, clq_error *error);
-
 #endif

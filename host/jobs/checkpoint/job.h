@@ -15,7 +15,7 @@ typedef struct clqi_checkpoint_job {
     double start_time;
     clqi_source *source; /* a clqi_gguf_source if the job writes GGUF */
     bool writes_gguf;
-    clqi_imatrix imatrix;
+    clqi_imatrix imatrix; /* that it reads, or that its calibration measures */
     clqi_side_files side_files;
     clqi_plan plans[CLQI_MAX_OUTPUTS]; /* one for each of the runner's sinks */
     clqi_runner runner;

@@ -9,6 +9,7 @@
 #include "containers/compressed_tensors/sink.h"
 #include "containers/compressed_tensors/storage.h"
 #include "jobs/checkpoint/gguf.h"
+#include "jobs/checkpoint/importances.h"
 #include "plan/requests.h"
 
 /* The schemes that the options name: first each output's, and then each layer scheme's. */

@@ -9,7 +9,7 @@
 #include "base/options.h"
 #include "encode/feedback.h"
 #include "io/json.h"
-#include "jobs/checkpoint/job.h"
+#include "jobs/checkpoint/importances.h"
 #include "jobs/model.h"
 #include "ops/context.h"
 #include "plan/requests.h"
@@ -17,6 +17,7 @@
 struct clq_job {
     clqi_checkpoint_job checkpoint;
     char *path;
+    char *imatrix_path; /* to save to */
     clq_model model;
     clq_job_tensor *tensors;
     clq_status failure; /* of a run or of finishing, after which the job can only be closed */
@@ -45,6 +46,11 @@ static clq_status read_options(clq_job *job, const clq_checkpoint_options *given
     CLQI_TRY(clqi_options_read(given, &options, sizeof options, error));
     if (checkpoint->options.team || (checkpoint->options.scheme && strchr(checkpoint->options.scheme, ',')))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a calibrated job makes one scheme, in one process");
+    if (checkpoint->options.save_imatrix) {
+        checkpoint->options.save_imatrix = job->imatrix_path = strdup(checkpoint->options.save_imatrix);
+        if (!job->imatrix_path)
+            return CLQI_OUT_OF_MEMORY(error);
+    }
     checkpoint->is_stepwise = true;
     checkpoint->has_fp8_cache = options.fp8_kv_cache;
     if (!options.calibration || clqi_json_parse_strict(options.calibration, strlen(options.calibration),
@@ -101,6 +107,7 @@ void clq_job_close(clq_job *job)
     clqi_checkpoint_close(&job->checkpoint, job->is_over ? job->failure : CLQ_CANCELLED, NULL);
     free(job->tensors);
     free(job->path);
+    free(job->imatrix_path);
     free(job);
 }
 
@@ -208,6 +215,21 @@ clq_status clq_job_set_input_amax(clq_job *job, const char *name, float amax, cl
 clq_status clq_job_set_cache_amax(clq_job *job, const char *name, float amax, clq_error *error)
 {
     return set_amax(job, name, amax, true, error);
+}
+
+clq_status clq_job_set_importances(clq_job *job, const char *name, const clq_tensor *mean_squares, uint64_t tokens,
+                                   clq_error *error)
+{
+    size_t tensor = 0;
+    CLQI_TRY(check_open(job, false, error));
+    CLQI_TRY(clqi_model_view_find(&job->model, name, &tensor, error));
+    return clqi_set_importances(&job->checkpoint, tensor, mean_squares, tokens, error);
+}
+
+clq_status clq_job_save_importances(clq_job *job, clq_error *error)
+{
+    CLQI_TRY(check_open(job, true, error));
+    return clqi_save_importances(&job->checkpoint, error);
 }
 
 /* An output that records a calibration must not lack it in silence. */

@@ -26,7 +26,10 @@ _NOTICEABLE_DB = 0.5
 
 @dataclass(frozen=True)
 class TensorReport:
-    """What became of one tensor: it has a `scheme`, or a `reason` why it was not quantized."""
+    """What became of one tensor: it has a `scheme`, or a `reason` why it was not quantized.
+
+    In a GGUF output, `stored_name` and `stored_type` are those of the tensor that holds it.
+    """
 
     name: str
     shape: tuple[int, ...]
@@ -35,6 +38,8 @@ class TensorReport:
     input_bytes: int
     output_bytes: int
     snr_db: float | None
+    stored_name: str | None = None
+    stored_type: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,8 @@ def _tensor_report(row: Any) -> TensorReport:
         input_bytes=row.input_bytes,
         output_bytes=row.output_bytes,
         snr_db=None if math.isnan(row.snr_db) else row.snr_db,
+        stored_name=_native.optional_text(row.stored_name),
+        stored_type=_native.optional_text(row.stored_type),
     )
 
 
@@ -140,6 +147,13 @@ def _patterns(patterns: str | Iterable[str]) -> list[str]:
     return [patterns] if isinstance(patterns, str) else list(patterns)
 
 
+def _override(key: str, value: str | float | bool) -> str:
+    for kind in (bool, int, float, str):
+        if isinstance(value, kind):
+            return f"{key}={kind.__name__}:{str(value).lower() if kind is bool else value}"
+    raise _native.invalid(f"override_kv takes a str, an int, a float or a bool, and {key!r} has {value!r}")
+
+
 def _run_calibrated(
     request: JobRequest, settings: dict[str, Any], device: DeviceLike, progress: Progress | None
 ) -> CheckpointReport:
@@ -181,6 +195,18 @@ def quantize_checkpoint(
     seed: int | None = ...,
     kv_cache: str | None = ...,
     tokenizer: Any = ...,
+    imatrix: FilePath | None = ...,
+    save_imatrix: FilePath | None = ...,
+    pure: bool = ...,
+    tensor_types: Mapping[str, str] | None = ...,
+    output_tensor_type: str | None = ...,
+    token_embedding_type: str | None = ...,
+    leave_output_tensor: bool = ...,
+    allow_requantize: bool = ...,
+    override_kv: Mapping[str, str | float | bool] | None = ...,
+    split_max_size: int | None = ...,
+    split_max_tensors: int | None = ...,
+    keep_split: bool = ...,
     dry_run: bool = ...,
     force: bool = ...,
     progress: Progress | None = ...,
@@ -208,12 +234,24 @@ def quantize_checkpoint(  # type: ignore[misc]
     seed: int | None = None,
     kv_cache: str | None = None,
     tokenizer: Any = None,
+    imatrix: FilePath | None = None,
+    save_imatrix: FilePath | None = None,
+    pure: bool = False,
+    tensor_types: Mapping[str, str] | None = None,
+    output_tensor_type: str | None = None,
+    token_embedding_type: str | None = None,
+    leave_output_tensor: bool = False,
+    allow_requantize: bool = False,
+    override_kv: Mapping[str, str | float | bool] | None = None,
+    split_max_size: int | None = None,
+    split_max_tensors: int | None = None,
+    keep_split: bool = False,
     dry_run: bool = False,
     force: bool = False,
     progress: Progress | None = None,
     device: DeviceLike = "auto",
 ) -> CheckpointReport | list[CheckpointReport]:
-    """Writes a compressed-tensors checkpoint, as `clquant quantize` does. An interrupted job resumes.
+    """Writes a compressed-tensors checkpoint or a GGUF file, as `clquant quantize` does. An interrupted job resumes.
 
     `model` is a folder, a safetensors file, or ORG/NAME in the Hugging Face cache. A list of several schemes writes
     `output`/SCHEME for each. `activations` is "none", "dynamic", or a calibration table or its path, for static scales.
@@ -222,8 +260,12 @@ def quantize_checkpoint(  # type: ignore[misc]
     `calibration` rounds with data, and needs the extra `clquant[transformers]`. It is "self", a path, a list of texts
     or chats, token ids, or a mapping of the model's inputs. With it, `activations` may be "static", and `kv_cache`
     "fp8". `model` may also be a transformers model in memory, which is left as it is, with its `tokenizer`.
+
+    An `output` that ends with .gguf is a GGUF file, and its `scheme` a mix such as "Q4_K_M". The keywords from
+    `imatrix` to `keep_split` are the command's flags. `tensor_types` maps regular expressions to types, `override_kv`
+    maps keys to their values, and `split_max_size` is in bytes.
     """
-    _native.refuse_zeros(group_size=group_size)
+    _native.refuse_zeros(group_size=group_size, split_max_size=split_max_size, split_max_tensors=split_max_tensors)
     if isinstance(scheme, str) and "," in scheme:
         raise _native.invalid(f"give several schemes as a list: {scheme.split(',')}")
     settings = {"samples": samples, "sample_length": sample_length, "seed": seed}
@@ -245,6 +287,18 @@ def quantize_checkpoint(  # type: ignore[misc]
             layer_schemes=_patterns(f"{pattern}={name}" for pattern, name in (layer_schemes or {}).items()),
             dry_run=dry_run,
             force=force,
+            imatrix=imatrix,
+            save_imatrix=save_imatrix,
+            pure=pure,
+            tensor_types=[f"{expression}={name}" for expression, name in (tensor_types or {}).items()],
+            output_tensor_type=output_tensor_type,
+            token_embedding_type=token_embedding_type,
+            leave_output_tensor=leave_output_tensor,
+            allow_requantize=allow_requantize,
+            override_kv=[_override(key, value) for key, value in (override_kv or {}).items()],
+            split_max_size=split_max_size,
+            split_max_tensors=split_max_tensors,
+            keep_split=keep_split,
             **activation_fields,
         )
         request = JobRequest(path, output, fields, kv_cache is not None)

@@ -56,8 +56,8 @@ def open_source(context: Context, path: FilePath) -> Iterator[Source]:
 class Job:
     """A `clq_job`, which somebody else closes."""
 
-    def __init__(self, context: Context, handle: Any, model: FilePath) -> None:
-        self.context, self.handle = context, handle
+    def __init__(self, context: Context, handle: Any, model: FilePath, saves_importances: bool) -> None:
+        self.context, self.handle, self.saves_importances = context, handle, saves_importances
         self.source = Source(context, lib.clq_job_model(handle), model)
         self._rows = {_native.text(row.name): row for row in _native.rows(lib.clq_job_tensor_at, handle)}
         self.quantized = {name for name, row in self._rows.items() if row.format}
@@ -93,6 +93,14 @@ class Job:
             lib.clq_quantized_free(quantized)
         return rounded.array
 
+    def set_importances(self, names: Iterable[str], mean_squares: Array, tokens: int) -> None:
+        for name in names:
+            arguments = (self.handle, _native.encode(name), View(mean_squares).tensor, tokens)
+            self.context._call(lib.clq_job_set_importances, *arguments)
+
+    def save_importances(self) -> None:
+        self.context._call(lib.clq_job_save_importances, self.handle)
+
     def set_amaxes(self, inputs: Mapping[str, float], caches: Mapping[str, float]) -> None:
         for function, amaxes in ((lib.clq_job_set_input_amax, inputs), (lib.clq_job_set_cache_amax, caches)):
             for name, amax in amaxes.items():
@@ -124,6 +132,6 @@ class JobRequest:
             context._call(
                 lib.clq_job_open, context._handle, _native.encode(self.model), output, checkpoint, options, opened
             )
-            yield Job(context, opened[0], self.model)
+            yield Job(context, opened[0], self.model, self.fields.get("save_imatrix") is not None)
         finally:
             lib.clq_job_close(opened[0])

@@ -12,7 +12,7 @@ import torch
 from clquant._checkpoint import StageReport
 from clquant._context import Progress
 from clquant._errors import Error, unsupported, warn
-from clquant._forward.moments import Summer, Tokens, rows_of, tokens_at
+from clquant._forward.moments import ColumnSquares, Summer, Tokens, rows_of, tokens_at
 from clquant._forward.network import Network
 from clquant._forward.ranges import CacheRanges, InputRanges, check_inputs_are_reached
 from clquant._forward.samples import Samples
@@ -132,12 +132,14 @@ class _Pass:
         shapes = [self._job.source.tensors[name].shape for name in stage.names]
         inputs = shapes[0][1]
         summer = None if self._is_done(stage) else self._summer(inputs, [shape[0] for shape in shapes])
-        count, held_out = 0, None
+        count, held_out, squares = 0, None, ColumnSquares()
         for index, (original, quantized) in enumerate(self._pairs):
             self._progress(title, done + size * index // len(self._pairs), total)
             if arrival := self._advance(quantized, stage):
                 tokens = tokens_at(arrival, None if stage.expert else self._advance(original, stage))
                 ranges.observe(stage, tokens.inputs)
+                if self._job.saves_importances:
+                    squares.add(tokens)
                 if index == 0:
                     tokens, held_out = self._hold_out(tokens)
                 if summer:
@@ -145,6 +147,8 @@ class _Pass:
                 count += len(tokens)
             swap.put_away()
         ranges.end_stage(stage)
+        if squares.count:
+            self._job.set_importances(stage.names, squares.means(), squares.count)
         self._held.end_round()
         self._sum_router_inputs(stage, inputs, swap)
         rounding = self._factor(stage, summer, inputs) if summer and count else None
@@ -258,4 +262,6 @@ def calibrate(
     outcome = _Pass(job, network, samples, progress).run(stages, scratch)
     job.run(sorted(job.quantized))
     _warn_of(outcome, job, network)
+    if job.saves_importances:
+        job.save_importances()
     return outcome

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -40,6 +41,8 @@ def _reader(original: Source, other: Source, network: Network) -> weights.Reader
     def read_matching(name: str) -> torch.Tensor:
         shape = original.tensors[name].shape
         spellings = [name, prefix + name, name.removeprefix(prefix), *(tied if "lm_head" in name else ())]
+        # A GGUF file holds only the language model of one that has a tower too.
+        spellings.append(re.sub(r"^(model\.)?language_model\.(model\.)?", "model.", name))
         found = next((spelling for spelling in spellings if spelling in other.tensors), None)
         if found is None or other.tensors[found].shape != shape:
             cause = "lacks" if found is None else "has another shape for"

@@ -70,6 +70,22 @@ def tokens_at(quantized: Arrival, original: Arrival | None) -> Tokens:
     return tokens
 
 
+class ColumnSquares:
+    """An importance matrix's sums. Unlike the moments, they count every token alike, and a resumed job has them too."""
+
+    def __init__(self) -> None:
+        self._sums = torch.zeros((), dtype=torch.float64)
+        self.count = 0
+
+    def add(self, tokens: Tokens) -> None:
+        inputs = tokens.inputs if tokens.original_inputs is None else tokens.original_inputs
+        self._sums = self._sums + inputs.square().sum(0).cpu().double()
+        self.count += len(tokens)
+
+    def means(self) -> torch.Tensor:
+        return (self._sums / self.count).float()
+
+
 class Summer:
     """Activations in host memory go to the library. Those on a GPU of torch's are summed where they are."""
 
