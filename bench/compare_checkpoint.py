@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import shutil
 import signal
@@ -17,12 +18,12 @@ import numpy as np
 from bench.processes import COMMAND, MIB, Run, run
 from bench.timing import print_table
 
-Shapes = dict[str, tuple[int, int]]
+Shapes = dict[str, tuple[int, ...]]
 
 
 def llama_shapes(gibibytes: int) -> Shapes:
     """Blocks of 512 MiB."""
-    block = {f"self_attn.{name}_proj": (4096, 4096) for name in "qkvo"}
+    block: Shapes = {f"self_attn.{name}_proj": (4096, 4096) for name in "qkvo"}
     block |= {"mlp.gate_proj": (16384, 4096), "mlp.up_proj": (16384, 4096), "mlp.down_proj": (4096, 16384)}
     return {f"model.layers.{i}.{name}.weight": shape for i in range(2 * gibibytes) for name, shape in block.items()}
 
@@ -36,9 +37,9 @@ def expert_shapes(count: int) -> Shapes:
 
 def write_shard(path: Path, shapes: Shapes, is_sparse: bool) -> None:
     header, end = {}, 0
-    for name, (rows, columns) in shapes.items():
-        header[name] = {"dtype": "BF16", "shape": [rows, columns], "data_offsets": [end, end + 2 * rows * columns]}
-        end += 2 * rows * columns
+    for name, shape in shapes.items():
+        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [end, end + 2 * math.prod(shape)]}
+        end += 2 * math.prod(shape)
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     with path.open("wb") as file:

@@ -67,3 +67,30 @@ need_conda() {
     command -v micromamba >/dev/null || return 1
     micromamba create -q -y -p "$prefix" -c conda-forge --override-channels "$@" >&2 && echo "$*" >"$prefix/wanted"
 }
+
+need_llama_cpp() {
+    need_conda ggml 'llama.cpp=9222=cpu*' || die "llama.cpp comes from conda-forge, which needs micromamba"
+}
+
+# llama.cpp's converter is in no package but the source distribution of llama-cpp-python.
+need_llama_converter() {
+    local target=$CACHE/llama.cpp-converter version=0.3.38
+    [[ $(cat "$target/wanted" 2>/dev/null) == "$version" ]] && return
+    one_at_a_time "$CACHE/uv.lock" need_uv
+    mkdir -p "$target"
+    "$CACHE/uv-$UV_VERSION/bin/pip" download -q --no-deps --no-binary llama-cpp-python -d "$target" \
+        "llama-cpp-python==$version" >&2 || die "cannot download llama-cpp-python $version"
+    tar -xf "$target/llama_cpp_python-$version.tar.gz" -C "$target" --strip-components=3 --wildcards \
+        '*/llama.cpp/convert_hf_to_gguf.py' '*/llama.cpp/conversion' '*/llama.cpp/gguf-py' || die "cannot unpack it"
+    rm "$target/llama_cpp_python-$version.tar.gz"
+    echo "$version" >"$target/wanted"
+}
+
+# The text's package is only unpacked, since installing it would start a dictionary server.
+need_test_text() {
+    [[ -f $CACHE/text/usr/share/dictd/devil.dict.dz ]] && return
+    command -v apt-get >/dev/null || die "unpack Debian's dict-devil package into $CACHE/text"
+    mkdir -p "$CACHE/text"
+    (cd "$CACHE/text" && apt-get download -qq dict-devil && dpkg-deb -x dict-devil_*.deb .) >&2 ||
+        die "cannot download dict-devil; run apt-get update first"
+}

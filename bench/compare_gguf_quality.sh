@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+need_llama_cpp
+need_llama_converter
+need_test_text
