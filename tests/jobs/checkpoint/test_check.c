@@ -158,7 +158,7 @@ static void finds_what_vllm_cannot_fuse_or_run(void **state)
     WRITE("llama", ONLY(INT4_GROUP(LINEAR, 16)), INT4(MODULE, 64, 12, 192));
     assert_faults("warning kernel vllm");
     WRITE("llama", ONLY(INT4_GROUP(LINEAR, 64)), INT4(MODULE, 48, 3, 192));
-    assert_faults("warning kernel-shape vllm");
+    assert_contains(assert_runs("check model").out, "note [kernel-shape] in vllm");
     WRITE("llama", ONLY(FP8_GROUP(LINEAR, "")), FP8(MODULE), FP8("model.layers.2.mlp.down_proj"));
     assert_faults("warning draft vllm");
 }

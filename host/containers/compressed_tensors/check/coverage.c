@@ -150,7 +150,9 @@ static clq_status check_module(coverage *state, size_t index, clq_error *error)
 static clq_status check_stack(coverage *state, const clqi_module *stack, clq_error *error)
 {
     char name[CLQI_LOADER_NAME_BYTES];
-    (void)snprintf(name, sizeof name, "%.*s0.down_proj", (int)(clqi_last_part(stack->name) - stack->name), stack->name);
+    const char *matrices = state->checker->model.family.expert_matrices;
+    const char *down = matrices ? strrchr(matrices, ' ') + 1 : "down_proj";
+    (void)snprintf(name, sizeof name, "%.*s0.%s", (int)(clqi_last_part(stack->name) - stack->name), stack->name, down);
     clqi_match match;
     CLQI_TRY(clqi_config_lists_match(&state->lists, CLQI_VLLM, name, "Linear", &match, error));
     if (match.group && !stack->is_quantized && clqi_name_ends_with(stack->name, ".experts.down_proj"))

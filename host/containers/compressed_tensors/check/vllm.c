@@ -99,7 +99,7 @@ static void check_kernel(const clqi_checker *checker, size_t first)
                    "Marlin takes only 4 bits or symmetric 8 bits, by row or in groups of 32, 64 or 128, so this module "
                    "depends on the Humming kernels");
     else if (outputs % MARLIN_OUTPUTS != 0 && checker->model.infos[first].role != CLQI_ROLE_HEAD)
-        clqi_found(checker->findings, CLQI_WARNING_RULE("kernel-shape"), CLQI_IN_VLLM, module->name,
+        clqi_found(checker->findings, CLQI_NOTE_RULE("kernel-shape"), CLQI_IN_VLLM, module->name,
                    "Marlin works on multiples of 64 outputs, and this has %" PRIu64
                    "; vLLM 0.35 pads it, but older releases refuse it",
                    outputs);
