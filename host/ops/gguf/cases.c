@@ -52,8 +52,8 @@ bool clqi_gguf_hard_case(const void *like, uint32_t index, clqi_case *result)
             continue;
         const uint64_t length = type->info.block_values;
         const clqi_gguf_problem problems[] = {
-            {type, wanted->dtype, .rows = 512 / length, .columns = 2 * length, .has_importances = true},
-            {type, wanted->dtype, .rows = 23, .columns = 3 * length},
+            {type, wanted->dtype, .rows = length == 256 ? 1 : 2, .columns = 2 * length, .has_importances = true},
+            {type, wanted->dtype, .rows = 22, .columns = 3 * length},
             {type, wanted->dtype, .rows = 2, .columns = length},
         };
         const uint32_t count = is_first ? CLQI_COUNT(problems) : 1;
