@@ -1,7 +1,9 @@
 """The speed and the error of GGUF's types, beside ggml's on the same cores."""
 
 import argparse
+import math
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,26 +15,32 @@ from bench.timing import THREADS, median_seconds, print_table
 
 COLUMNS = 4096
 ROWS = 1024 * THREADS
-# ggml is slow, so it is timed on a part of the rows. The errors are compared on that part.
-PEER_ROWS = 64 * THREADS
+SAMPLE_ROWS = 64
+# ggml's speeds span two orders of magnitude, so it gets as many of the rows as it does in about this time.
+PEER_SECONDS = 0.05
 
 
 def compare(ggml: Ggml, scheme: str, values: np.ndarray, importances: np.ndarray | None) -> list[str]:
-    parts = np.split(values[:PEER_ROWS], THREADS)
-    with ThreadPoolExecutor(THREADS) as pool:
+    def ours() -> clquant.Quantized:
+        return clquant.quantize(values, scheme, importances=importances, device="cpu")
 
-        def ours() -> clquant.Quantized:
-            return clquant.quantize(values, scheme, importances=importances, device="cpu")
-
-        def theirs() -> list[np.ndarray]:
-            return list(pool.map(lambda part: ggml.quantize(part, scheme, importances), parts))
-
-        seconds = median_seconds({"ours": ours, "ggml": theirs}, rounds=5)
-        results = (ours().codes[:PEER_ROWS], np.concatenate(theirs()))
-    misses = [ggml.dequantize(blocks, scheme) - values[:PEER_ROWS] for blocks in results]
+    sample = values[:SAMPLE_ROWS]
+    start = time.perf_counter()
+    peer_blocks = ggml.quantize(sample, scheme, importances)
+    rows_a_core = min(math.ceil(SAMPLE_ROWS * PEER_SECONDS / (time.perf_counter() - start)), ROWS // THREADS)
+    misses = [ggml.dequantize(blocks, scheme) - sample for blocks in (ours().codes[:SAMPLE_ROWS], peer_blocks)]
     errors = [np.average(np.square(miss).mean(0), weights=importances) for miss in misses]
-    speeds = (ROWS * COLUMNS / seconds["ours"], PEER_ROWS * COLUMNS / seconds["ggml"])
-    return [*(f"{speed / 1e6:.0f}" for speed in speeds), f"{speeds[0] / speeds[1]:.1f}×", f"{errors[0] / errors[1]:.2f}"]
+
+    def on_core(core: int, part: np.ndarray) -> None:
+        os.sched_setaffinity(0, {core})  # or two short jobs may share one
+        ggml.quantize(part, scheme, importances)
+
+    cores, parts = os.sched_getaffinity(0), np.split(values[: rows_a_core * THREADS], THREADS)
+    with ThreadPoolExecutor(THREADS) as pool:
+        seconds = median_seconds({"ours": ours, "ggml": lambda: list(pool.map(on_core, cores, parts))}, rounds=5)
+    speeds = (ROWS * COLUMNS / seconds["ours"], rows_a_core * THREADS * COLUMNS / seconds["ggml"])
+    ratios = [f"{speeds[0] / speeds[1]:.1f}×", f"{errors[0] / errors[1]:.2f}"]
+    return [*(f"{speed / 1e6:.0f}" for speed in speeds), *ratios]
 
 
 def main() -> None:
