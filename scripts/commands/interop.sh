@@ -1,5 +1,6 @@
 # interop [PYTEST...]   check against transformers, torchao, ONNX and other peers (downloads torch)
 need_packages dataset-fashion-mnist
+need_conda ggml 'llama.cpp=9222=cpu*' || echo "dev: without micromamba, the checks against ggml are skipped" >&2
 build product
 cd "$ROOT"
 if (($#)); then
