@@ -27,6 +27,16 @@ void fuzz_prepare(void)
                    "h.0.c.weight_packed U8 2 16\nh.0.c.weight_scale F8_E4M3 2 2\nh.0.c.weight_global_scale F32 1\0"
                    "{\"quantization_config\":{\"quant_method\":\"compressed-tensors\",\"config_groups\":{\"g\":"
                    "{\"weights\":{\"num_bits\":4}}}}}\0\0\0\x08\0\0\0\0\0\0\0\x20\0\0\0\0\0\0\0");
+    fuzz_seed_text("h.0.a.qweight I32 4 8\nh.0.a.qzeros I32 1 1\nh.0.a.scales F16 1 8\nh.0.a.g_idx I32 32\0"
+                   "{\"quantization_config\":{\"quant_method\":\"gptq\",\"bits\":4,\"group_size\":32}}");
+    fuzz_seed_text("h.0.a.qweight I32 32 1\nh.0.a.qzeros I32 1 1\nh.0.a.scales F16 1 8\0"
+                   "{\"quantization_config\":{\"quant_method\":\"awq\",\"bits\":4,\"group_size\":32}}");
+    fuzz_seed_text("h.0.experts.down_proj_blocks U8 2 3 1 16\nh.0.experts.down_proj_scales U8 2 3 1\n"
+                   "h.0.a.weight U8 2 16\nh.0.a.weight_scale F8_E4M3 2 2\nh.0.a.weight_scale_2 F32");
+    fuzz_seed_text("h.0.a.weight F8_E4M3 8 32\nh.0.a.weight_scale F32 8 1\0"
+                   "{\"quantization_config\":{\"quant_method\":\"compressed-tensors\",\"ignore\":[\"re:.*b$\"],"
+                   "\"format\":\"float-quantized\",\"config_groups\":{\"g\":{\"targets\":[\"Linear\"],"
+                   "\"weights\":{\"num_bits\":8,\"type\":\"float\",\"strategy\":\"channel\"}}}}}");
     fuzz_seed_text(
         "model.layers.0.mlp.experts.gate_up_proj BF16 2 32 64\nmodel.layers.0.mlp.experts.down_proj BF16 2 32 32\0"
         "{\"model_type\":\"qwen3_vl_moe\",\"text_config\":{\"model_type\":\"qwen3_vl_moe_text\"}}");
@@ -101,7 +111,12 @@ bool fuzz_one(const char *text, size_t bytes)
     write_unless_empty("model/config.json", fuzz_take(&rest));
     write_unless_empty("model/model.safetensors.index.json", fuzz_take(&rest));
     const bool has_table = write_unless_empty("table.json", fuzz_take(&rest));
-    if (!write_shard(lines, rest) || !read_every_tensor())
+    if (!write_shard(lines, rest))
+        return false;
+    clq_check_report *report = NULL;
+    succeeds(clq_check("model", NULL, &report, &test_error));
+    clq_check_report_destroy(report);
+    if (!read_every_tensor())
         return false;
     succeeds(clq_quantize_checkpoint(fuzz_context(), "model", NULL,
                                      CLQ_CHECKPOINT_OPTIONS(.scheme = has_table ? "fp8" : "int4,nvfp4", .dry_run = true,

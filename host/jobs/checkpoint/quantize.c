@@ -10,6 +10,7 @@
 #include "containers/compressed_tensors/storage.h"
 #include "jobs/checkpoint/gguf.h"
 #include "jobs/checkpoint/importances.h"
+#include "model/names.h"
 #include "plan/requests.h"
 
 /* The schemes that the options name: first each output's, and then each layer scheme's. */
@@ -131,6 +132,26 @@ static clq_status list_formats(const clqi_checkpoint_job *job, const named_schem
     return CLQ_OK;
 }
 
+/* vLLM loads a head only if it has scales for each row. The fp8-block format leaves room for one more beside it. */
+static clq_status fit_head(const clqi_checkpoint_job *job, clqi_plan *plan, clq_error *error)
+{
+    for (size_t i = 0; i < plan->model->table.count; i++) {
+        const clqi_format *format = plan->choices[i].format;
+        const char *name = plan->model->table.tensors[i].name;
+        if (!format || format->scheme->block_rows == 1 || !clqi_name_ends_with(name, "lm_head.weight"))
+            continue;
+        clqi_format by_row;
+        const clqi_preset preset = {.scheme = "fp8"};
+        CLQI_TRY(clqi_preset_resolve(&preset, &job->options, plan->model->dtype, &by_row, error));
+        clqi_format *chosen = &plan->formats[add_format(plan, &by_row)];
+        plan->formats[format - plan->formats].tensor_count--;
+        chosen->tensor_count++;
+        plan->choices[i].format = chosen;
+        clqi_warn(&job->runner.notifier, "vLLM cannot load a head in fp8-block, so %s is in fp8", name);
+    }
+    return CLQ_OK;
+}
+
 static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *named, clqi_request *requests,
                                clq_error *error)
 {
@@ -150,6 +171,7 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
         plan->name = named->presets[i].scheme;
         plan->label = named->output_count > 1 ? plan->name : NULL;
         CLQI_TRY(clqi_plan_select(plan, container, requests, named->formats + named->output_count, notifier, error));
+        CLQI_TRY(fit_head(job, plan, error));
         clqi_fit_experts(plan);
         if (plan->table)
             CLQI_TRY(clqi_plan_check_activations(plan, plan->table, error));

@@ -243,6 +243,21 @@ static void the_command_reports_and_exits(void **state)
     json_decref(loaders);
 }
 
+static void a_head_has_no_blocks(void **state)
+{
+    (void)state;
+    WRITE("llama",
+          ONLY(GROUP("'lm_head'", "float-quantized",
+                     "'type': 'float', 'strategy': 'block', 'block_structure': [32, 64]", "")),
+          PART("lm_head", "weight", "F8_E4M3", 64, 64, NULL), PART("lm_head", "weight_scale", "F32", 2, 1, NULL));
+    assert_faults("error scheme vllm");
+    WRITE_MODEL("original", LLAMA_CONFIG, MATRIX(MODULE, 128, 128), MATRIX("lm_head", 256, 128));
+    assert_runs("quantize original -o whole --scheme fp8-block --include lm_head" ON_QUICK_DEVICE);
+    assert_int_equal(read_tensor("whole/model.safetensors", "lm_head.weight_scale").shape[0], 256);
+    assert_int_equal(read_tensor("whole/model.safetensors", MODULE ".weight_scale").shape[0], 1);
+    assert_runs("check whole --strict");
+}
+
 static void quantize_warns_before_it_writes(void **state)
 {
     (void)state;
@@ -263,6 +278,7 @@ int main(void)
         scratch_test(finds_bad_scales),
         scratch_test(finds_a_wrong_config),
         scratch_test(the_command_reports_and_exits),
+        scratch_test(a_head_has_no_blocks),
         scratch_test(quantize_warns_before_it_writes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -132,6 +132,9 @@ static void check_module(const clqi_checker *checker, size_t index)
         if (!is_packed_weight_only(group))
             clqi_found(checker->findings, CLQI_ERROR_RULE("scheme"), CLQI_IN_VLLM, module->name,
                        "an embedding must be packed integers, by row or group, without quantized activations");
+    } else if (group->weights.strategy == CLQI_PER_BLOCK && clqi_name_ends_with(module->name, "lm_head")) {
+        clqi_found(checker->findings, CLQI_ERROR_RULE("scheme"), CLQI_IN_VLLM, module->name,
+                   "a head cannot have scales by block; give it one for each row (--layer-scheme lm_head=fp8)");
     } else if (!has_linear_method(group)) {
         clqi_found(checker->findings, CLQI_ERROR_RULE("scheme"), CLQI_IN_VLLM, module->name,
                    "there is no method for the weights, activations and format of %s", group->name);
