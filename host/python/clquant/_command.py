@@ -21,6 +21,7 @@ from clquant._job import JobRequest
 from clquant._native import lib
 
 _MESSAGES = 3
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
 def _send(**message: Any) -> None:
@@ -68,6 +69,9 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # torch and the OpenCL device take turns, and torch's idle threads would otherwise spin on the same cores.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # torch imports Triton if it can, which takes a tenth of a small job's memory. Only a GPU has a use for it.
+    if not any(map(os.path.exists, _GPU_DEVICES)):
+        sys.modules["triton"] = None  # type: ignore[assignment]
     warnings.simplefilter("always", QuantizationWarning)
     warnings.showwarning = _show_warning
     request = json.loads(sys.argv[1])

@@ -149,7 +149,7 @@ class _Pass:
         ranges.end_stage(stage)
         if squares.count:
             self._job.set_importances(stage.names, squares.means(), squares.count)
-        self._held.end_round()
+        self._held.end_round((name, flag) for name in self._network.table_names for flag in (False, True))
         self._sum_router_inputs(stage, inputs, swap)
         rounding = self._factor(stage, summer, inputs) if summer and count else None
         if rounding:

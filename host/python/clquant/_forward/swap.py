@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary, WeakSet
 import torch
 
 from clquant._errors import FileError
+from clquant._forward.heap import Heap
 from clquant._native import ffi, lib
 
 _SMALLEST_BYTES = 2048
@@ -43,7 +44,7 @@ class Swap(AbstractContextManager["Swap"]):
     def __init__(self, folder: Path, resident_bytes: int) -> None:
         self._folder, self._resident_bytes = folder, resident_bytes
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._end = 0
+        self._end, self._heap = 0, Heap()
         self._free_places: defaultdict[int, list[int]] = defaultdict(list)
         self._entries: WeakKeyDictionary[Any, _Entry] = WeakKeyDictionary()
         self._in_use: WeakSet[Any] = WeakSet()
@@ -92,6 +93,7 @@ class Swap(AbstractContextManager["Swap"]):
                 entry.is_changed = False
             storage.resize_(0)
         self._in_use.clear()
+        self._heap.trim()
 
     def _take_place(self, size_class: int) -> int:
         """Places are powers of two long, so that they are used again. What a tensor leaves over takes no disk."""

@@ -1,7 +1,7 @@
 """Reading weights when a forward pass needs them, and holding only those of the moment."""
 
 import os
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import torch
 
@@ -41,8 +41,11 @@ class Held:
             self._current[key] = self._previous.pop(key) if key in self._previous else make()
         return self._current[key]
 
-    def end_round(self) -> None:
+    def end_round(self, dropped: Iterable[Hashable] = ()) -> None:
+        """`dropped` are let go at once."""
         self._previous, self._current = self._current, {}
+        for key in dropped:
+            self._previous.pop(key, None)
 
 
 def streaming(source: Source, device: torch.device) -> Reader:
