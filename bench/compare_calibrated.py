@@ -5,6 +5,7 @@ All of it takes hours on two cores, so outputs and scores are kept, and a later 
 
 import argparse
 import json
+import os
 import shutil
 import sysconfig
 import tempfile
@@ -140,6 +141,7 @@ def cost_rows(study: Study, scheme: str) -> Iterator[list[object]]:
     ours, peer = study.make("calibrated", scheme), study.make("gptq", scheme)
     yield ["clquant", f"{ours.seconds:.0f}", f"{ours.peak_mib:.0f}"]
     yield ["llm-compressor's GPTQ", f"{peer.seconds:.0f}", f"{peer.peak_mib:.0f}"]
+    yield ["that without its imports", f"{float(peer.output.split()[-1]):.0f}", ""]
     yield ["ratio", f"{ours.seconds / peer.seconds:.2f}", f"{ours.peak_mib / peer.peak_mib:.2f}"]
 
 
@@ -162,6 +164,8 @@ def main() -> None:
     parser.add_argument("--only", choices=["quality", "encoder", "cost", "growth"])
     parser.add_argument("--again", action="store_true", help="replace clquant's outputs, as after a change to it")
     arguments = parser.parse_args()
+    # The peer runs on transformers 5, so the command does too.
+    os.environ["CLQUANT_PYTHON"] = str(CACHE / "newest/bin/python")
     study, schemes = Study(arguments.model), arguments.scheme or SCHEMES
     for scheme in schemes if arguments.again else ():
         for method in ("plain", "calibrated"):
