@@ -196,7 +196,7 @@ def test_square_blocks_share_a_scale_in_any_tiling():
     tiles = [parts(rounding.quantize(tile, "fp8-block")) for tile in np.split(w, [128, 256])]
     assert [b"".join(part) for part in zip(*tiles, strict=True)] == parts(whole)
     amax = [[np.abs(block).max() for block in np.split(tile, [128], 1)] for tile in np.split(w, [128, 256])]
-    assert (0.999 < whole.scales * 448 / amax).all() and (whole.scales * 448 / amax < 1.831).all()
+    assert (whole.scales * 448 / amax > 0.999).all() and (whole.scales * 448 / amax < 1.831).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
