@@ -12,6 +12,7 @@ from collections.abc import Callable
 from ctypes import c_char, c_float, c_int64, c_void_p
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from bench.timing import print_table
 
 PRODUCTS = ((1024, 1024, 1024), (2048, 2048, 2048), (1536, 576, 1024))
 SIZE = 4096
-ROUNDS = 2
+ROUNDS = 3
 PEER_PYTHON = Path(os.environ["CLQUANT_CACHE"]) / "compressor/bin/python"
 
 
@@ -43,24 +44,26 @@ def multiply_with_onednn(library: onednn.OneDnn, a: np.ndarray, b: np.ndarray, c
     library.call("sgemm", plain, plain, rows, columns, depth, one, left, depth, right, columns, zero, result, columns)
 
 
-def our_rate(shape: str) -> float:
-    """The rate of the variant that is used by default, with its packing, by the device's clock."""
-    command = processes.COMMAND, "bench", "matmul", "--json", "--shape"
-    ranked = json.loads(processes.run(*command, "64x64x64", "--seconds", 0.01).output)["cases"][0]["ranked"]
-    variant = next(entry["variant"] for entry in ranked if entry["default"])
-    report = json.loads(processes.run(*command, shape, "--variant", variant).output)
-    return float(report["cases"][0]["ranked"][0]["operations_per_second"])
+def bench_matmul(shape: str, *options: object) -> Any:
+    done = processes.run(processes.COMMAND, "bench", "matmul", "--json", "--shape", shape, *options)
+    return json.loads(done.output)["cases"][0]["ranked"]
 
 
 def compare_products() -> None:
+    """Takes each contender's best time over several turns, since a busy moment can halve any one."""
+    variant = next(entry["variant"] for entry in bench_matmul("64x64x64", "--seconds", 0.01) if entry["default"])
     library = onednn.OneDnn() if onednn.LIBRARY.exists() else None
     table = []
     for rows, columns, depth in PRODUCTS:
         a, b, c = (np.ones(shape, np.float32) for shape in ((rows, depth), (depth, columns), (rows, columns)))
         peers = [partial(np.matmul, a, b, out=c), library and partial(multiply_with_onednn, library, a, b, c)]
-        rates = [2 * c.size * depth / float(np.median(seconds_of(run, 9))) if run else 0 for run in peers]
         shape = f"{rows}x{columns}x{depth}"
-        ours = our_rate(shape)
+        turns = [
+            [bench_matmul(shape, "--variant", variant)[0]["least_seconds"]]
+            + [min(seconds_of(run, 5)) if run else np.inf for run in peers]
+            for _ in range(ROUNDS)
+        ]
+        ours, *rates = 2 * c.size * depth / np.min(turns, axis=0)
         table.append([shape, *(f"{rate / 1e9:.0f}" for rate in (ours, *rates)), f"{ours / max(rates):.2f}"])
     print_table("f32 product, GFLOPS", ["shape", "clquant", "OpenBLAS", "oneDNN", "of the faster"], table)
 
