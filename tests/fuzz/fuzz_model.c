@@ -27,7 +27,7 @@ void fuzz_prepare(void)
                    "h.0.c.weight_packed U8 2 16\nh.0.c.weight_scale F8_E4M3 2 2\nh.0.c.weight_global_scale F32 1\0"
                    "{\"quantization_config\":{\"quant_method\":\"compressed-tensors\",\"config_groups\":{\"g\":"
                    "{\"weights\":{\"num_bits\":4}}}}}\0\0\0\x08\0\0\0\0\0\0\0\x20\0\0\0\0\0\0\0");
-    fuzz_seed_text("h.0.a.qweight I32 4 8\nh.0.a.qzeros I32 1 1\nh.0.a.scales F16 1 8\nh.0.a.g_idx I32 32\0"
+    fuzz_seed_text("h.0.a.qweight I32 4 8\nh.0.a.qzeros I32 1 1\nh.0.a.scales F16 1 8\0"
                    "{\"quantization_config\":{\"quant_method\":\"gptq\",\"bits\":4,\"group_size\":32}}");
     fuzz_seed_text("h.0.a.qweight I32 32 1\nh.0.a.qzeros I32 1 1\nh.0.a.scales F16 1 8\0"
                    "{\"quantization_config\":{\"quant_method\":\"awq\",\"bits\":4,\"group_size\":32}}");
