@@ -23,7 +23,8 @@ from bench.compare_quality import CACHE, PRESETS, WINDOW, quantize, text_windows
 from bench.processes import Run, run
 from bench.timing import print_table
 
-SAMPLES, LENGTH, JUDGED_TOKENS = 64, 256, 4096
+SAMPLES, LENGTH = 64, 256
+PROSE_TOKENS = 4096
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SCHEMES = ["int4", "int4 --asymmetric", "nvfp4", "mxfp4", "mxfp8", "fp8", "fp8-block", "int8"]
 PEERS = {"gptq": "GPTQ", "gptq-imatrix": "GPTQ, importance search", "awq": "AWQ", "autoround": "AutoRound"}
@@ -51,10 +52,10 @@ def write_tokens(folder: str, path: Path) -> None:
     numpy.save(path, torch.cat(columns, 1).numpy().astype("int32"))
 
 
-def code_windows(folder: str, tokens: int) -> Any:
+def code_windows(folder: str) -> Any:
     """From the middle of some modules of Python's standard library."""
-    names = ["argparse", "calendar", "difflib", "fractions", "heapq", "ipaddress", "tarfile", "threading"]
-    texts = [Path(sysconfig.get_path("stdlib"), f"{name}.py").read_text() for name in names[: tokens // WINDOW]]
+    names = ["argparse", "fractions", "ipaddress", "tarfile"]
+    texts = [Path(sysconfig.get_path("stdlib"), f"{name}.py").read_text() for name in names]
     tokenizer = AutoTokenizer.from_pretrained(folder)
     return torch.tensor([tokenizer(text[len(text) // 2 :][: 10 * WINDOW])["input_ids"][:WINDOW] for text in texts])
 
@@ -62,12 +63,14 @@ def code_windows(folder: str, tokens: int) -> Any:
 class Study:
     """One language model's calibration tokens, outputs and scores."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, samples: int = SAMPLES) -> None:
         self.model = folder_of(model)
-        self.cache = CACHE / "calibrated" / f"{Path(model).name}-{SAMPLES}x{LENGTH}"
+        self.cache = CACHE / "calibrated" / f"{Path(model).name}-{samples}x{LENGTH}"
         self.cache.mkdir(parents=True, exist_ok=True)
         self.tokens = self.cache / "tokens.npy"
-        if not self.tokens.exists():
+        if samples != SAMPLES:
+            numpy.save(self.tokens, numpy.load(Study(model).tokens)[:samples])
+        elif not self.tokens.exists():
             write_tokens(self.model, self.tokens)
 
     def output(self, method: str, scheme: str) -> Path:
@@ -95,7 +98,7 @@ class Study:
     def scores(self, outputs: list[Path]) -> dict[Path, list[float]]:
         """The KL divergence on prose and on code. A score is kept in its output, and so goes when that is replaced."""
         if missing := [output for output in outputs if not (output / "scores.json").exists()]:
-            texts = (text_windows(self.model, JUDGED_TOKENS), code_windows(self.model, JUDGED_TOKENS))
+            texts = (text_windows(self.model, PROSE_TOKENS), code_windows(self.model))
             found = [clquant.evaluate(self.model, missing, text=text).quantized for text in texts]
             for output, *scores in zip(missing, *found, strict=True):
                 (output / "scores.json").write_text(json.dumps([score.kl_divergence for score in scores]))
@@ -121,18 +124,19 @@ def print_quality(study: Study, schemes: list[str], methods: list[str]) -> None:
 
 
 def encoder_rows(study: Study, schemes: list[str], scratch: Path) -> Iterator[list[object]]:
-    """It is calibrated on the language model's text, and judged on pieces of 128 tokens."""
+    """It is calibrated on the language model's text, and judged on 16 pieces of each text."""
     encoder, tokenizer = folder_of(ENCODER), AutoTokenizer.from_pretrained(study.model)
     written = tokenizer.batch_decode(numpy.load(study.tokens), skip_special_tokens=True)
     (scratch / "text.txt").write_text("\n\n".join(written))
-    amount = ["--samples", "64", "--sample-length", "128"]
-    choices = ([], ["--calibration", str(scratch / "text.txt"), *amount], ["--calibration", "self", *amount])
-    windows = (text_windows(study.model, JUDGED_TOKENS), code_windows(study.model, JUDGED_TOKENS))
-    texts = [tokenizer.batch_decode(tokens.reshape(-1, 128)) for tokens in windows]
+    amount: dict[str, Any] = {"samples": 32, "sample_length": 128}
+    choices = ({}, {"calibration": scratch / "text.txt", **amount}, {"calibration": "self", **amount})
+    windows = (text_windows(study.model, PROSE_TOKENS), code_windows(study.model))
+    texts = [tokenizer.batch_decode(tokens.reshape(16, -1)[:, :128]) for tokens in windows]
     for scheme in schemes:
         outputs = [scratch / str(index) for index in range(len(choices))]
         for output, options in zip(outputs, choices, strict=True):
-            quantize(encoder, output, scheme, *options)
+            name, *flags = scheme.split()
+            clquant.quantize_checkpoint(encoder, output, name, asymmetric=bool(flags), force=True, **options)
         found = [clquant.evaluate(encoder, outputs, text=text).quantized for text in texts]
         yield [f"`{scheme}`", *(f"{1000 * (1 - (score.cosine or 0)):#.3g}" for scores in found for score in scores)]
 
@@ -146,9 +150,9 @@ def cost_rows(study: Study, scheme: str) -> Iterator[list[object]]:
 
 
 def growth_rows(scratch: Path) -> Iterator[list[object]]:
-    """A random Llama of width 256. The first run only compiles the kernels."""
+    """A random Llama of width 128. The first run only compiles the kernels."""
     for index, (layers, samples) in enumerate([(2, 4), (2, 32), (20, 32), (2, 320)]):
-        sizes = {"hidden_size": 256, "intermediate_size": 768, "num_attention_heads": 4, "vocab_size": 1024}
+        sizes = {"hidden_size": 128, "intermediate_size": 512, "num_attention_heads": 4, "vocab_size": 1024}
         LlamaForCausalLM(LlamaConfig(num_hidden_layers=layers, **sizes)).save_pretrained(scratch / "llama")
         numpy.save(scratch / "tokens.npy", numpy.random.default_rng(0).integers(3, 1024, (samples, LENGTH)))
         done = quantize(str(scratch / "llama"), scratch / "out", "int4", "--calibration", str(scratch / "tokens.npy"))
@@ -159,6 +163,7 @@ def growth_rows(scratch: Path) -> Iterator[list[object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench calibrated", description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a folder or a hub name")
+    parser.add_argument("--samples", type=int, choices=[16, 32, SAMPLES], default=SAMPLES)
     parser.add_argument("--scheme", action="append", choices=SCHEMES)
     parser.add_argument("--method", action="append", choices=METHODS, help="by default clquant's two and GPTQ")
     parser.add_argument("--only", choices=["quality", "encoder", "cost", "growth"])
@@ -166,7 +171,7 @@ def main() -> None:
     arguments = parser.parse_args()
     # The peer runs on transformers 5, so the command does too.
     os.environ["CLQUANT_PYTHON"] = str(CACHE / "newest/bin/python")
-    study, schemes = Study(arguments.model), arguments.scheme or SCHEMES
+    study, schemes = Study(arguments.model, arguments.samples), arguments.scheme or SCHEMES
     for scheme in schemes if arguments.again else ():
         for method in ("plain", "calibrated"):
             shutil.rmtree(study.output(method, scheme), ignore_errors=True)

@@ -67,8 +67,6 @@ def main() -> None:
         sys.exit("This program is a part of `clquant`, which starts it. Run `clquant --help`.")
     # The command passes Ctrl-C on by ending this process, and the job's journal makes that safe at any moment.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # torch and the OpenCL device take turns, and torch's idle threads would otherwise spin on the same cores.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # torch imports Triton if it can, which takes a tenth of a small job's memory. Only a GPU has a use for it.
     if not any(map(os.path.exists, _GPU_DEVICES)):
         sys.modules["triton"] = None  # type: ignore[assignment]

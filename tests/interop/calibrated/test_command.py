@@ -25,7 +25,7 @@ def run(*arguments, python=sys.executable):
 
 
 def test_a_killed_command_resumes_to_what_python_writes(tmp_path, monkeypatch):
-    monkeypatch.setitem(calibration.BATCH_TOKENS, "cpu", 1024)
+    monkeypatch.setitem(calibration.BATCH_TOKENS, "cpu", 4096)
     model = tiny_models.save(tiny_models.make("llama", num_hidden_layers=6), tmp_path / "model")
     np.save(tmp_path / "tokens.npy", TOKENS)
     options = {"activations": "static", "kv_cache": "fp8", "calibration": tmp_path / "tokens.npy"}

@@ -24,7 +24,7 @@ from clquant._job import Job
 from clquant._rounding import Moments, Rounding
 
 # These decide the order of torch's sums, and so the output's bytes. They must not depend on the free memory.
-BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
+BATCH_TOKENS = {"cpu": 4096, "cuda": 8192}
 HELD_OUT_TOKENS = 256
 # A stage with fewer tokens than this for each input starts to fit their noise.
 ENOUGH_TOKENS_PER_INPUT = 2

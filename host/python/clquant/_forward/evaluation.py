@@ -13,7 +13,6 @@ from clquant._context import Progress
 from clquant._errors import Error, InputError, bad_input, unsupported
 from clquant._evaluate import Evaluation, Score
 from clquant._forward import data, weights
-from clquant._forward.calibration import BATCH_TOKENS
 from clquant._forward.data import Settings as Settings
 from clquant._forward.network import Network, quietly
 from clquant._forward.products import Products
@@ -22,6 +21,8 @@ from clquant._job import Source
 from clquant._native import lib
 
 _USUAL_TOKENS = 8192
+# Two models' logits for a batch are held at once.
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 4096}
 # A probability below e^-80 adds nothing, and would be a subnormal number, which is slow.
 _LEAST_LOG = -80.0
 
@@ -114,7 +115,7 @@ def run(original: Source, others: Sequence[Source], settings: Settings, progress
         samples = data.read(settings, network, original, "evaluation", _USUAL_TOKENS, progress)
         measures: list[dict[str, list[torch.Tensor]]] = [defaultdict(list) for _ in sources]
         done, total = 0, samples.count_tokens() * len(sources)
-        for rows in samples.batches(BATCH_TOKENS[network.device.type]):
+        for rows in samples.batches(_BATCH_TOKENS[network.device.type]):
             inputs, expected = samples.inputs(rows), None
             for source, network.read, found in zip(sources, readers, measures, strict=True):
                 progress(os.fspath(source.path), done, total)

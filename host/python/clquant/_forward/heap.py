@@ -1,14 +1,14 @@
 """Giving freed memory back to the system.
 
 Each paused pass keeps a few small objects between the large blocks that it has freed. glibc can then use few of those
-blocks again, and would hold them all: about a gigabyte, in a job that needs a tenth of that.
+blocks again, and would hold them all: about a gigabyte, in a job that needs a fraction of that.
 """
 
 import ctypes
 import mmap
 from pathlib import Path
 
-_SLACK_BYTES = 64 << 20
+_SLACK_BYTES = 160 << 20
 # Other C libraries lack it, and give large blocks back by themselves.
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 
