@@ -20,7 +20,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, Llama
 
 import clquant
 from bench.compare_quality import CACHE, PRESETS, WINDOW, quantize, text_windows
-from bench.processes import Run, run
+from bench.processes import COMMAND, Run, run
 from bench.timing import print_table
 
 SAMPLES, LENGTH = 64, 256
@@ -87,7 +87,8 @@ class Study:
     def make(self, method: str, scheme: str) -> Run:
         output = self.output(method, scheme)
         if method not in PEERS:
-            return quantize(self.model, output, scheme, *(["--calibration", str(self.tokens)] * (method != "plain")))
+            data = [] if method == "plain" else ["--calibration", self.tokens]
+            return run(COMMAND, "quantize", self.model, "-o", output, "--force", "--scheme", *scheme.split(), *data)
         script, partial = Path(__file__).with_name("llm_compressor_calibrated.py"), output.with_suffix(".part")
         settings = (method, PRESETS[scheme], self.plan(scheme)[0]["group_size"] or "")
         done = run(CACHE / "compressor/bin/python", script, self.model, self.tokens, partial, *settings)
@@ -129,7 +130,11 @@ def encoder_rows(study: Study, schemes: list[str], scratch: Path) -> Iterator[li
     written = tokenizer.batch_decode(numpy.load(study.tokens), skip_special_tokens=True)
     (scratch / "text.txt").write_text("\n\n".join(written))
     amount: dict[str, Any] = {"samples": 32, "sample_length": 128}
-    choices = ({}, {"calibration": scratch / "text.txt", **amount}, {"calibration": "self", **amount})
+    choices: tuple[dict[str, Any], ...] = (
+        {},
+        {"calibration": scratch / "text.txt", **amount},
+        {"calibration": "self", **amount},
+    )
     windows = (text_windows(study.model, PROSE_TOKENS), code_windows(study.model))
     texts = [tokenizer.batch_decode(tokens.reshape(16, -1)[:, :128]) for tokens in windows]
     for scheme in schemes:

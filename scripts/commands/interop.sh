@@ -6,7 +6,8 @@ cd "$ROOT"
 if (($#)); then
     python_in peers -m pytest "$@"
 else
-    python_in peers -m pytest tests/interop
+    # Of the calibration's tests, only those of the forward pass depend on the version of transformers.
+    python_in peers -m pytest tests/interop --ignore-glob='*/calibrated/test_[!p]*'
     python_in newest -m pytest tests/interop/loaders tests/interop/calibrated
     python_in newest tests/sweep/sweep.py --quick
 fi

@@ -268,7 +268,7 @@ def quantize_checkpoint(  # type: ignore[misc]
     _native.refuse_zeros(group_size=group_size, split_max_size=split_max_size, split_max_tensors=split_max_tensors)
     if isinstance(scheme, str) and "," in scheme:
         raise _native.invalid(f"give several schemes as a list: {scheme.split(',')}")
-    settings = {"samples": samples, "sample_length": sample_length, "seed": seed}
+    settings: dict[str, Any] = {"samples": samples, "sample_length": sample_length, "seed": seed}
     for name, value in {**settings, "kv_cache": kv_cache}.items():
         if calibration is None and value is not None:
             raise _native.invalid(f"{name} needs calibration")

@@ -156,7 +156,10 @@ class _Reader:
 
     def of_items(self, items: Iterable[Any]) -> Samples:
         listed: Any = items if hasattr(items, "__len__") and hasattr(items, "__getitem__") else list(items)
-        plain = lambda item: item.tolist() if isinstance(item, torch.Tensor | np.ndarray) else item  # noqa: E731
+
+        def plain(item: Any) -> Any:
+            return item.tolist() if isinstance(item, torch.Tensor | np.ndarray) else item
+
         return self.of_records(
             lambda count: [(f"{self._where}, item {at}", plain(listed[at])) for at in texts.evenly(count, len(listed))]
         )

@@ -68,7 +68,8 @@ def _class_of(config: Any, source: Source) -> Any:
 
 def _stack_experts(state: dict[str, Any], prefix: str, shapes: Mapping[str, list[int]], interleaves: bool) -> None:
     """Joins the matrices that the library made of a file's two tensors of all experts."""
-    downs, fused = [], []
+    downs: list[torch.Tensor] = []
+    fused: list[torch.Tensor] = []
     while (start := f"{prefix}.{len(downs)}") + ".down_proj.weight" in state:
         downs.append(state.pop(f"{start}.down_proj.weight"))
         halves = [state.pop(f"{start}.{half}_proj.weight") for half in ("gate", "up")]
