@@ -58,6 +58,7 @@ class Job:
 
     def __init__(self, context: Context, handle: Any, model: FilePath, saves_importances: bool) -> None:
         self.context, self.handle, self.saves_importances = context, handle, saves_importances
+        self.wants_positive_scales = False
         self.source = Source(context, lib.clq_job_model(handle), model)
         self._rows = {_native.text(row.name): row for row in _native.rows(lib.clq_job_tensor_at, handle)}
         self.quantized = {name for name, row in self._rows.items() if row.format}

@@ -60,3 +60,11 @@ def test_cache_scales_cover_the_keys_after_the_rotary_embedding(saved, tmp_path)
 def test_they_need_calibration(options, saved, tmp_path):
     with pytest.raises(clquant.InputError, match="calibration"):
         clquant.quantize_checkpoint(saved("llama")[1], tmp_path / "out", "fp8", **options)
+
+
+@pytest.mark.parametrize(("rule", "has_negative_scales"), [(None, True), ("search", False)])
+def test_the_scale_rule_can_keep_int4_scales_positive(rule, has_negative_scales, saved, tmp_path):
+    calibrate(saved("llama")[1], tmp_path / "out", "int4", scale_rule=rule)
+    stored = load_file(tmp_path / "out/model.safetensors")
+    scales = [values for name, values in stored.items() if name.endswith("weight_scale")]
+    assert scales and any((values < 0).any() for values in scales) == has_negative_scales

@@ -191,9 +191,8 @@ class _Pass:
                 tokens += min(lacking, everyone.tokens)
         is_embedding = not self._network.table_names.isdisjoint(stage.names)
         try:
-            return Rounding(
-                moments, **self._job.format_of(stage.names), **rounding_options(stage, tokens, inputs, is_embedding)
-            )
+            options = self._job.format_of(stage.names) | rounding_options(stage, tokens, inputs, is_embedding)
+            return Rounding(moments, positive_scales=self._job.wants_positive_scales, **options)
         except Error as error:
             raise type(error)(f"{stage.title}: {error}", error.status) from None
 

@@ -16,6 +16,7 @@ from clquant._forward.data import Settings
 from clquant._forward.network import Network, quietly
 from clquant._forward.samples import Samples
 from clquant._job import Job, JobRequest, nearest_folder
+from clquant._native import lib
 
 _FEWEST_USUAL_TOKENS = 32768
 _USUAL_TOKENS_PER_INPUT = 8
@@ -43,7 +44,8 @@ def calibrated(
 ) -> Iterator[tuple[Job, dict[str, Any], Outcome]]:
     """Gives the job with every stage written, the record that identifies it, and what finishing it needs."""
     assert request.output is not None
-    if request.fields.get("scale_rule"):
+    rule = request.fields.get("scale_rule")
+    if rule and rule not in (lib.CLQ_RULE_SEARCH, lib.CLQ_RULE_SIGNED):
         warn("the scale rule is only for layers that calibration does not reach; it searches for the others' scales")
     with ExitStack() as stack:
         with warnings.catch_warnings():
@@ -54,6 +56,9 @@ def calibrated(
             samples = _read_samples(settings, plan, network, progress)
             stages = watch(plan, network, samples)
             record = _record(settings, samples, network)
+            if rule and rule != lib.CLQ_RULE_SIGNED:
+                record["positive_scales"] = True
             job = stack.enter_context(request.open(context, record))
+            job.wants_positive_scales = "positive_scales" in record
             outcome = calibrate(job, network, samples, stages, nearest_folder(Path(request.output)), progress)
         yield job, record, outcome
