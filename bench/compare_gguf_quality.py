@@ -86,9 +86,10 @@ class Peer:
         return read_divergence(log.read_text()), file.stat().st_size
 
 
-def compare(peer: Peer, mix: str, data: str) -> list[object]:
+def compare(peer: Peer, mix: str, data: str, samples: int | None) -> list[object]:
     theirs, their_bytes = peer.result(mix, data != "none")
-    options = {"none": [], "importances": ["--imatrix", peer.importances()], "self": ["--calibration", "self"]}[data]
+    options = {"none": [], "importances": ["--imatrix", str(peer.importances())], "self": ["--calibration", "self"]}[data]
+    options += ["--samples", str(samples)] if samples and data == "self" else []
     with tempfile.TemporaryDirectory(dir=peer.folder) as scratch:
         file = Path(scratch) / "model.gguf"
         output_of(COMMAND, "quantize", peer.model, "-o", file, "--scheme", mix, *options)
@@ -102,11 +103,13 @@ def main() -> None:
     parser.add_argument("--scheme", action="append", help="a mix; by default Q4_0 and Q4_K_M")
     parser.add_argument("--data", action="append", choices=DATA, help="for 'self', the peer has importances")
     parser.add_argument("--chunks", type=int, default=8, help="of 512 tokens, in each of the two texts")
+    parser.add_argument("--samples", type=int, help="of the calibration; by default the command's own number")
     parser.add_argument("--threads", type=int, default=THREADS, help="of llama.cpp")
     arguments = parser.parse_args()
     peers = [Peer(name, arguments.chunks, arguments.threads) for name in arguments.model or MODELS]
     mixes = arguments.scheme or ["Q4_0", "Q4_K_M"]
-    rows = (compare(peer, mix, data) for peer in peers for mix in mixes for data in arguments.data or DATA)
+    kinds = arguments.data or DATA
+    rows = (compare(peer, mix, data, arguments.samples) for peer in peers for mix in mixes for data in kinds)
     header = ["model", "mix", "data", "llama-quantize", "clquant", "ratio", "size, of the peer's"]
     print_table("Mean KL divergence from the f16 model", header, rows)
 

@@ -130,7 +130,7 @@ size_t clqi_gguf_stem_length(const char *path)
 {
     const size_t length = length_without_extension(path), numbers = strlen(PART_PATTERN);
     for (size_t i = 0; i < numbers; i++) {
-        const char c = length > numbers ? path[length - numbers + i] : '\0';
+        const int c = length > numbers ? (unsigned char)path[length - numbers + i] : 0;
         if (PART_PATTERN[i] == '0' ? c < '0' || c > '9' : c != PART_PATTERN[i])
             return length;
     }

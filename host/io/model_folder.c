@@ -167,6 +167,9 @@ static clq_status explain_no_weights(const clqi_model_folder *folder, const clqi
         return CLQI_FAIL(error, CLQ_UNSUPPORTED,
                          "%s: it holds the headerless files of 'cast --raw', which only 'cast --check' reads together",
                          folder->path);
+    if (first_with(listing, ".gguf"))
+        return CLQI_FAIL(error, CLQ_BAD_INPUT, "%s: it holds no .safetensors file; to read %s, name that file itself",
+                         folder->path, first_with(listing, ".gguf"));
     for (size_t i = 0; i < sizeof pickles / sizeof *pickles; i++) {
         if (first_with(listing, pickles[i]))
             return CLQI_FAIL(error, CLQ_UNSUPPORTED,

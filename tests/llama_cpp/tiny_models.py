@@ -29,7 +29,7 @@ MODELS = {
         {"tie_word_embeddings": True, "rope_theta": 5e5, "rope_scaling": {"rope_type": "llama3", **_LLAMA3}},
     ),
     "mistral": ("mistral", "tekken", {"head_dim": 32, "sliding_window": None}),
-    "mixtral": ("mixtral", "byte-fallback", {"num_local_experts": 11}),
+    "mixtral": ("mixtral", "byte-fallback", {"num_local_experts": 11, "intermediate_size": 80}),
     "qwen2": ("qwen2", "qwen2", {"rope_scaling": _YARN}),
     "qwen3": ("qwen3", "smaug-bpe", {"head_dim": 32, "tie_word_embeddings": True}),
     "qwen3moe": (

@@ -68,11 +68,16 @@ static clq_status read_tile(const clqi_source *base, clqi_reader *reader, clqi_t
     return CLQ_OK;
 }
 
-/* A stack of experts is a tensor for each, so that each can have its own importances. */
+/* A stack becomes a tensor for each matrix, so that each can have its own importances. Convolutions stay whole. */
+static bool is_stack(const clqi_gguf_tensor *stored)
+{
+    return stored->rank == 3 && stored->rows && clqi_module_length(stored->name) &&
+           (strstr(stored->name, "_exps.") || (stored->shape[1] > 1 && stored->columns % 32 == 0));
+}
+
 static uint64_t matrices_in(const clqi_gguf_tensor *stored)
 {
-    const bool is_stack = stored->rank == 3 && stored->shape[1] > 1 && stored->rows && stored->columns % 32 == 0;
-    return is_stack && clqi_module_length(stored->name) ? stored->shape[0] : 1;
+    return is_stack(stored) ? stored->shape[0] : 1;
 }
 
 static clq_status add_tensor(clqi_gguf_source *source, const char *name, clqi_gguf_place place, bool copies_blocks,
@@ -80,8 +85,8 @@ static clq_status add_tensor(clqi_gguf_source *source, const char *name, clqi_gg
 {
     const clqi_gguf_tensor *stored = &source->gguf.tensors[place.stored];
     const clq_gguf_type *type = stored->type;
-    const uint64_t matrices = matrices_in(stored), rows = stored->rows / matrices;
-    clqi_stored_tensor tensor = {.name = name, .dtype = CLQI_STORED_U8, .rank = matrices > 1 ? 2 : stored->rank};
+    const uint64_t rows = stored->rows / matrices_in(stored);
+    clqi_stored_tensor tensor = {.name = name, .dtype = CLQI_STORED_U8, .rank = is_stack(stored) ? 2 : stored->rank};
     for (uint32_t axis = 0; axis < tensor.rank; axis++)
         tensor.shape[place.is_transposed ? 1 - axis : axis] = stored->shape[stored->rank - tensor.rank + axis];
     if (type->block_values == 1)
@@ -157,12 +162,12 @@ static clq_status add_under_own_name(clqi_gguf_source *source, size_t index, boo
     for (uint64_t expert = 0; expert < matrices; expert++) {
         clqi_gguf_place place = {.stored = index, .first_row = expert * (stored->rows / matrices), .factor = 1};
         clqi_text name = {0};
-        if (matrices > 1)
+        if (is_stack(stored))
             clqi_text_append(&name, "%.*s.%" PRIu64 ".weight", (int)clqi_module_length(stored->name), stored->name,
                              expert);
         if (!as_stored && stored->type->scheme)
             CLQI_TRY(read_factor(&source->gguf, stored, expert, reader, &place.factor, error));
-        CLQI_TRY(add_tensor(source, matrices > 1 ? name.chars : stored->name, place, as_stored, error));
+        CLQI_TRY(add_tensor(source, name.length ? name.chars : stored->name, place, as_stored, error));
     }
     return CLQ_OK;
 }

@@ -64,7 +64,7 @@ static clq_status fill_zeros(float *values, uint64_t columns, uint64_t *zeros, c
         *zeros += values[i] == 0;
     if (*zeros == 0 || *zeros == columns)
         return CLQ_OK;
-    float *sorted = malloc(columns * sizeof *sorted);
+    float *sorted = calloc(columns + 1, sizeof *sorted);
     if (!sorted)
         return CLQI_OUT_OF_MEMORY(error);
     memcpy(sorted, values, columns * sizeof *sorted);

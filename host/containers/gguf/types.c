@@ -64,8 +64,8 @@ static clq_status read_outer_wishes(const clqi_gguf_source *source, const clq_ch
         CLQI_TRY(clqi_gguf_type_parse(options->token_embedding_type, &embedding_type, error));
     if (options->output_tensor_type)
         CLQI_TRY(clqi_gguf_type_parse(options->output_tensor_type, &head_type, error));
-    const clqi_gguf_tensor *head = clqi_gguf_find(&source->gguf, "output.weight");
-    if (!head && (options->leave_output_tensor || (embedding_type && head_type && embedding_type != head_type)))
+    const bool is_tied = !clqi_gguf_find(&source->gguf, "output.weight");
+    if (is_tied && (options->leave_output_tensor || (embedding_type && head_type && embedding_type != head_type)))
         clqi_warn(notifier, "the model's head is its embedding, so %s has no effect; --token-embedding-type sets both",
                   options->leave_output_tensor ? "--leave-output-tensor" : "--output-tensor-type");
     for (size_t i = 0; i < source->gguf.count; i++) {
@@ -73,7 +73,7 @@ static clq_status read_outer_wishes(const clqi_gguf_source *source, const clq_ch
         const char *why_kept = clqi_gguf_why_kept(stored);
         if (why_kept)
             wishes[i] = (clqi_gguf_wish){source->folder ? clqi_gguf_type_of_dtype(CLQ_F32) : stored->type, why_kept};
-        else if (stored == head && options->leave_output_tensor)
+        else if (options->leave_output_tensor && strcmp(stored->name, "output.weight") == 0)
             wishes[i] = (clqi_gguf_wish){stored->type, "output head"};
         else if (embedding_type && clqi_gguf_is_embedding(stored->name))
             wishes[i].type = embedding_type;
