@@ -83,7 +83,7 @@ bool clqi_family_fuses_experts(const clqi_family *family)
 {
     if (family->experts)
         return family->experts == CLQI_EXPERTS_OUT_IN;
-    return (family->traits & CLQI_WANTS_STACKS) || !(family->traits & CLQI_TESTED);
+    return (family->traits & (CLQI_WANTS_STACKS | CLQI_JOINS_EXPERTS)) || !(family->traits & CLQI_TESTED);
 }
 
 const char *clqi_role_name(clqi_role role)

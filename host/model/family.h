@@ -52,6 +52,7 @@ typedef enum clqi_trait {
     CLQI_WANTS_STACKS = 1 << 7,   /* the loader takes experts only as one tensor */
     CLQI_NEVER_LOADS = 1 << 8,    /* the loader fails on it, unless each layer that it splits is quantized */
     CLQI_NEVER_STACKED = 1 << 9,  /* transformers 4 takes experts only apart, so those left alone are split too */
+    CLQI_JOINS_EXPERTS = 1 << 10, /* the loader stacks experts, although no order is given to split them */
 } clqi_trait;
 
 /* A type has the fields and traits of every row that names it. Lists have spaces between their words. */

@@ -13,12 +13,12 @@ const clqi_family clqi_family_facts[] = {
      "ernie4_5_moe exaone_moe flex_olmo flint glm4_moe glm4_moe_lite glm4v_moe glm5_next glm5_next_text glm_moe_dsa "
      "hunyuan_v1_moe hy_v3 jamba kimi_k25 kolibri1 kolibri1_1 laguna longcat_flash mellum mimo_v2_flash minicpm5_moe "
      "nemo_speechlm nemotron_h nemotron_h_omni olmoe param2moe qwen3_5_moe qwen3_5_moe_text qwen3_next qwen3_omni_moe "
-     "qwen3_omni_moe_thinker qwen4_exp qwen4_exp_text qwen4_moe qwen4_moe_text sarvam_mla sarvam_moe solar_open "
-     "unlimited_ocr",
+     "qwen3_omni_moe_thinker qwen4_exp qwen4_exp_text qwen4_moe qwen4_moe_text sarvam_mla sarvam_moe solar_open",
      .experts = CLQI_EXPERTS_OUT_IN},
-    {"deepseek_v4 kimi_linear lfm2_moe minimax minimax_m2 minimax_m3_vl mistral_large4 mistral_large4_text mixtral "
-     "phimoe",
-     .expert_matrices = "w1 w3 w2", .experts = CLQI_EXPERTS_OUT_IN},
+    {"deepseek_v4 kimi_linear lfm2_moe minimax minimax_m2 minimax_m3_vl mixtral phimoe", .expert_matrices = "w1 w3 w2",
+     .experts = CLQI_EXPERTS_OUT_IN},
+    /* These load experts apart only under their first names, which a file with stacks no longer has. */
+    {"mistral_large4 mistral_large4_text unlimited_ocr", .traits = CLQI_JOINS_EXPERTS},
     {"qwen2_moe qwen3_moe", .experts = CLQI_EXPERTS_OUT_IN, .traits = CLQI_NEVER_STACKED},
     {"llama4 llama4_text", .experts = CLQI_EXPERTS_IN_OUT, .traits = CLQI_NEVER_STACKED},
     {"aria aria_text dbrx ergo gemma4 gemma4_text glm4v_moe_text gpt_oss granitemoe granitemoe_swa granitemoehybrid "
@@ -36,8 +36,8 @@ const clqi_family clqi_family_facts[] = {
      "switch_transformers t5 timesformer udop umt5 videoprism videoprism_vision_model vjepa2 xclip xlstm",
      .traits = CLQI_READS_WEIGHTS},
     {"ctrl hy_v4 hy_v4_vl_text", .traits = CLQI_MIXES_TYPES},
-    {"bailing_hybrid deformable_detr ergo glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text "
-     "inkling2_text kimi_linear minimax_m3_vl mistral_large4 olmo_hybrid ovis2_5 step3p7",
+    {"bailing_hybrid deformable_detr glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text "
+     "inkling2_text kimi_linear minimax_m3_vl olmo_hybrid ovis2_5 step3p7",
      .traits = CLQI_CONVERTS_WEIGHTS},
     {"ergo inkling2 inkling2_loop inkling2_loop_text inkling2_text rf_detr step3p7 tipsv2 tipsv2_text_model",
      .traits = CLQI_HIDDEN_LINEARS},
@@ -45,15 +45,19 @@ const clqi_family clqi_family_facts[] = {
      "tipsv2_vision_model",
      .traits = CLQI_NEVER_LOADS},
 
-    /* Lookup tables under unusual names, layers of other classes, tied layers, and heads that the loader converts. */
+    /* Lookup tables under unusual names, layers of other classes, tied layers, and layers that the loader converts. */
     {"canine", .special = ENDING("HashBucketCodepointEmbedder_\\d+")},
     {"ctrl", .special = ENDING("w")},
-    {"dab-detr deformable_detr grounding-dino mm-grounding-dino rt_detr rt_detr_v2",
+    {"dab-detr", .special = ENDING("bbox_predictor\\..*")},
+    {"deformable_detr grounding-dino mm-grounding-dino rt_detr rt_detr_v2",
      .special = ENDING("(bbox_embed|bbox_predictor|class_embed)(\\..*)?"), .traits = CLQI_HIDDEN_LINEARS},
     {"deepseek_v4", .special = ENDING("head")},
     {"inkling2 inkling2_loop inkling2_loop_text inkling2_text", .special = ENDING("unembed")},
+    {"granite_speech5_ctc", .special = ENDING("encoder\\.out")},
     {"ibert", .special = ENDING("layer\\..*")},
     {"lw_detr mask2former rf_detr", .special = ENDING("query_feat|queries_features")},
+    {"mistral_large4", .special = ENDING("vision_encoder\\..*\\.w[qk]")},
+    {"neomme", .special = ENDING("embedding_projection")},
     {"ovis2 ovis2_5", .special = ENDING("visual_embeddings_table|vte")},
     {"phi4_multimodal", .special = ENDING("bias_values")},
     {"pi0", .special = ENDING("lm_head")},

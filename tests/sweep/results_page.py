@@ -23,12 +23,13 @@ in numbered layers, without towers, routers and heads.
 | with `int4` and `fp8` | types | `model_type` |
 | --- | --- | --- |
 """
-BOTH, PARTLY, FP8_ONLY, NEITHER, REFUSED, WRONG = (
+BOTH, PARTLY, FP8_ONLY, NEITHER, REFUSED, INT4_ONLY, WRONG = (
     "both match",
     "both match, but under 90% is quantized: mostly experts that transformers takes only unquantized",
     "`fp8` matches; `int4` does not load, and clquant warns",
     "transformers loads neither, and clquant warns",
     "refused: convolutions only, GPT-2's `Conv1D`, or no plain linear layer",
+    "`int4` matches, and the other cases were not run",
     "wrong without a warning",
 )
 
@@ -41,8 +42,10 @@ def outcome(result):
     found = verdicts(result)
     if "WRONG" in found.values():
         return WRONG
+    if found == {"int4": "matches"}:
+        return INT4_ONLY
     if found.get("fp8") != "matches":
-        return REFUSED if found.get("fp8") == "refused" else NEITHER
+        return REFUSED if "refused" in found.values() else NEITHER
     if found.get("int4") == "warned":
         return FP8_ONLY
     shares = [result["cases"][name].get("share") or 0 for name in ("int4", "fp8") if name in found]
@@ -50,7 +53,7 @@ def outcome(result):
 
 
 def by_outcome(results):
-    types = {name: [] for name in (BOTH, PARTLY, FP8_ONLY, NEITHER, REFUSED, WRONG)}
+    types = {name: [] for name in (BOTH, PARTLY, FP8_ONLY, NEITHER, REFUSED, INT4_ONLY, WRONG)}
     for name, result in sorted(results.items()):
         if "cases" in result:
             types[outcome(result)].append(name)
@@ -80,8 +83,8 @@ def totals(results):
         f"{len(built)} of {len(results)} types build small, and {sum(result['runs'] for result in built)} of them run.",
         f"Of {counts.total()} checkpoints, {counts['matches']} match, {counts['warned']} fail after a warning, "
         f"{counts['refused']} are refused and {counts['WRONG']} are wrong without a warning.",
-        f"transformers loads {taken} types quantized; {len(types[BOTH] + types[PARTLY])} of them match in both `int4` "
-        f"and `fp8`, and {len(types[BOTH])} with at least 90% quantized.",
+        f"Of the {taken} types that match in `fp8`, {len(types[BOTH] + types[PARTLY])} match in `int4` too, "
+        f"and {len(types[BOTH])} with at least 90% quantized.",
     ]
 
 
