@@ -32,12 +32,12 @@ const clqi_family clqi_family_facts[] = {
      "falcon falcon_mamba gpt_bigcode grounding-dino groupvit hiera ijepa kosmos-2 longt5 lw_detr lw_detr_vit mamba "
      "mamba2 mask2former mgp-str mlcd mlcd_vision_model mm-grounding-dino modernbert modernbert-decoder modernvbert "
      "mt5 nanochat neomme omdet-turbo oneformer owlv2 owlvit pi05 pix2struct pop2piano pvt pvt_v2 recurrent_gemma "
-     "rf_detr rf_detr_dinov2 rt_detr rt_detr_v2 rwkv seggpt siglip siglip2 siglip2_vision_model siglip_vision_model "
+     "rf_detr rf_detr_dinov2 rwkv seggpt siglip siglip2 siglip2_vision_model siglip_vision_model "
      "switch_transformers t5 timesformer udop umt5 videoprism videoprism_vision_model vjepa2 xclip xlstm",
      .traits = CLQI_READS_WEIGHTS},
     {"ctrl hy_v4 hy_v4_vl_text", .traits = CLQI_MIXES_TYPES},
     {"bailing_hybrid deformable_detr glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text "
-     "inkling2_text kimi_linear minimax_m3_vl olmo_hybrid ovis2_5 step3p7",
+     "inkling2_text kimi_linear minimax_m3_vl olmo_hybrid ovis2_5 rt_detr rt_detr_v2 step3p7",
      .traits = CLQI_CONVERTS_WEIGHTS},
     {"ergo inkling2 inkling2_loop inkling2_loop_text inkling2_text rf_detr step3p7 tipsv2 tipsv2_text_model",
      .traits = CLQI_HIDDEN_LINEARS},

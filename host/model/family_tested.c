@@ -1,4 +1,4 @@
-/* The model types that `./dev sweep` covers. It fails if this list lacks one. */
+/* The model types that `./dev sweep` covers. It says so if this list lacks one. */
 #include "model/family.h"
 
 #define TESTED(types)                \

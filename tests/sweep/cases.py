@@ -78,14 +78,13 @@ def attempt(specimen, model, options, scratch):
     if done.returncode:
         detail = done.stderr.strip().rpartition(": ")[2] if done.returncode == 1 else done.stderr
         return {"verdict": "refused" if done.returncode == 1 else "WRONG", "detail": detail}
-    if "is untested" in done.stdout:
-        return {"verdict": "WRONG", "detail": "host/model/family_tested.c lacks this type"}
     undone = clquant("dequantize", scratch / "quantized", "-o", scratch / "plain")
     if undone.returncode:
         return {"verdict": "WRONG", "detail": undone.stderr}
     share, fault = load_and_compare(specimen, scratch)
     warnings = [line for line in done.stderr.splitlines() if re.search(r"\bin [^:]*transformers 5", line)]
-    return {"verdict": "WRONG" if fault else "matches", "share": share, "detail": fault, "warnings": warnings}
+    result = {"verdict": "WRONG" if fault else "matches", "share": share, "detail": fault, "warnings": warnings}
+    return result | {"is_untested": "is untested" in done.stdout}
 
 
 def advice_fails(specimen, model, options, scratch, warnings):

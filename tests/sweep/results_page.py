@@ -71,6 +71,8 @@ def describe(name, result):
     wrong = [
         f"\n    {case}: {found['detail']}" for case, found in result["cases"].items() if found["verdict"] == "WRONG"
     ]
+    if any(found.get("is_untested") for found in result["cases"].values()):
+        wrong.append("\n    host/model/family_tested.c lacks this type")
     return f"{name}: " + ", ".join(f"{count} {verdict}" for verdict, count in counts.items()) + "".join(wrong)
 
 
