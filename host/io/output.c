@@ -147,6 +147,13 @@ static clq_status open_output(const char *path, bool is_folder, const clqi_outpu
     if (!output->lock.path)
         return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS, "%s: other runs are writing it", output->path);
     output->keep_work = options && options->resume && can_resume(output);
+    if (options && options->resume && !output->keep_work && !output->force && exists(output->staged)) {
+        output->keep_work = true;
+        return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS,
+                         "%s: an earlier run is unfinished (in %s), but it wrote other files. Repeat that run to "
+                         "finish it, or use --force to start again",
+                         output->path, output->work);
+    }
     CLQI_TRY(output->keep_work ? restore_displaced(output, error) : empty_work(output, error));
     /* Another run may have finished while this one took the lock. */
     CLQI_TRY(clqi_output_check(path, is_folder, options, error));
@@ -260,8 +267,12 @@ static int move_loose_files(const clqi_output *output, const clqi_listing *files
                              beside(output->path, files->names[left - 1]).text, output->force) == 0)
         left--;
     const int cause = errno;
+    /* After a failure the finished work goes back, but only if all of it can. */
+    bool is_whole = left > 0;
     for (size_t i = left; left && i < files->count; i++)
-        unlink(beside(output->path, files->names[i]).text);
+        is_whole &= rename(beside(output->path, files->names[i]).text, beside(moving.text, files->names[i]).text) == 0;
+    if (is_whole)
+        (void)rename(moving.text, output->staged);
     errno = cause;
     return left ? -1 : 0;
 }

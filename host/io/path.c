@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <ftw.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -157,4 +158,35 @@ clq_status clqi_path_remove(const char *path, clq_error *error)
     if (nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0 && errno != ENOENT)
         return CLQI_FAIL_ERRNO(error, path, "remove");
     return CLQ_OK;
+}
+
+/* Resolves the longest start of the path that exists. Every part of the result ends with a slash. */
+static void resolve(const char *path, char resolved[2 * PATH_MAX])
+{
+    char start[PATH_MAX];
+    size_t length = strnlen(path, PATH_MAX - 1);
+    for (;; length--) {
+        snprintf(start, sizeof start, "%.*s", (int)length, path);
+        if ((!length || !path[length] || path[length - 1] == '/') && realpath(length ? start : ".", resolved))
+            break;
+        resolved[0] = '\0';
+        if (!length)
+            break;
+    }
+    char *end = resolved + strlen(resolved), *rest = NULL;
+    if (end == resolved || end[-1] != '/')
+        end = stpcpy(end, "/");
+    snprintf(start, PATH_MAX - 2, "%s", path + length);
+    for (const char *part = strtok_r(start, "/", &rest); part; part = strtok_r(NULL, "/", &rest)) {
+        if (strcmp(part, ".") != 0)
+            end = stpcpy(stpcpy(end, part), "/");
+    }
+}
+
+bool clqi_path_is_within(const char *path, const char *outer)
+{
+    char resolved[2][2 * PATH_MAX];
+    resolve(path, resolved[0]);
+    resolve(outer, resolved[1]);
+    return strncmp(resolved[0], resolved[1], strlen(resolved[1])) == 0;
 }

@@ -21,6 +21,9 @@ bool clqi_path_is_file(const char *path);
  * a backslash or a control character. "a/b" passes. */
 clq_status clqi_path_check_inside(const char *name, clq_error *error);
 
+/* Whether `path` is `outer` or lies under it, or would once both exist. */
+bool clqi_path_is_within(const char *path, const char *outer);
+
 typedef struct clqi_listing {
     char **names; /* in byte order, without "." and ".." */
     size_t count;

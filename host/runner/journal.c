@@ -46,6 +46,8 @@ clqi_job_identity clqi_identify(const clqi_work *work)
         input = hash_bytes(input, &shard->size, sizeof shard->size);
         input = hash_bytes(input, &shard->modified_ns, sizeof shard->modified_ns);
     }
+    if (work->fingerprint)
+        input = hash_bytes(input, work->fingerprint, strlen(work->fingerprint));
     /* The headers hold the version, the options, and the place of every part. */
     for (size_t i = 0; i < work->sink_count; i++) {
         const clqi_sink *sink = work->sinks[i];

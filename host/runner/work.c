@@ -22,6 +22,7 @@ void clqi_work_free(clqi_work *work)
 {
     for (size_t i = 0; i < work->sink_count; i++)
         clqi_sink_close(work->sinks[i]);
+    free(work->fingerprint);
     free(work->states);
     free(work->errors);
 }

@@ -21,6 +21,7 @@ typedef struct clqi_work {
     const clqi_source *source;
     clqi_sink *sinks[CLQI_MAX_OUTPUTS];
     size_t sink_count;
+    char *fingerprint;         /* what decides the bytes and is in no header, or NULL; the work frees it */
     clqi_tensor_state *states; /* one for each of the model's tensors */
     clqi_error_stats *errors;  /* see clqi_work_error() */
 } clqi_work;

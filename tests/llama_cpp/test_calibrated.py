@@ -5,6 +5,8 @@ import json
 import gguf
 import numpy as np
 import pytest
+import torch
+from safetensors.torch import load_file, save_file
 from test_mixes import measure_importances
 from tiny_models import clquant as command
 from tiny_models import planned_types, quantize, tensors_of, tokenize
@@ -58,3 +60,24 @@ def test_keywords_set_types_and_keys(folder_of, tmp_path):
     assert report.path == tmp_path / "m-00001-of-00002.gguf"
     assert tensors_of(report.path)["blk.0.attn_v.weight"].tensor_type.name == "Q8_0"
     assert {key: gguf.GGUFReader(report.path).fields[key].contents() for key in keys} == keys
+
+
+def test_a_model_with_a_tower_is_calibrated_as_its_language_model(folder_of, tmp_path):
+    plain, folder = folder_of("gemma3"), tmp_path / "seeing"
+    folder.mkdir()
+    for name in ("tokenizer.model", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"):
+        (folder / name).symlink_to(plain / name)
+    tower = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    text_config = json.loads((plain / "config.json").read_text())
+    config = {"model_type": "gemma3", "text_config": text_config, "vision_config": tower}
+    (folder / "config.json").write_text(json.dumps(config))
+    tensors = {f"language_model.{name}": values for name, values in load_file(plain / "model.safetensors").items()}
+    save_file(
+        tensors | {"vision_tower.vision_model.post_layernorm.weight": torch.ones(16)}, folder / "model.safetensors"
+    )
+    tokens = np.arange(512).reshape(16, 32) % 150 + 10
+    for model in (plain, folder):
+        clquant.quantize_checkpoint(
+            model, tmp_path / f"{model.name}.gguf", "Q8_0", calibration=tokens, device="reference"
+        )
+    assert (tmp_path / "seeing.gguf").read_bytes() == (tmp_path / f"{plain.name}.gguf").read_bytes()

@@ -145,22 +145,25 @@ static clq_status place_module(const conversion *job, clqi_gguf_slot slot, clq_e
     return CLQ_OK;
 }
 
-/* Some tied models store the head as well. Its first values tell a copy from a head that was trained apart. */
+/* Some tied models store the head as well. A head that was trained apart may differ in only a few rows. */
 static clq_status is_copy(const conversion *job, size_t head, size_t embedding, bool *is_same, clq_error *error)
 {
     const clqi_source *folder = job->source->folder;
     const clqi_stored_tensor *tensors = job->original->table.tensors;
-    char starts[2][4096] = {{0}};
+    char runs[2][16384];
     *is_same = job->original->infos[head].is_verbatim && job->original->infos[embedding].is_verbatim &&
                tensors[head].bytes == tensors[embedding].bytes;
-    clqi_reader reader = {0};
+    clqi_reader readers[2] = {0};
     clq_status status = CLQ_OK;
-    for (int i = 0; i < 2 && *is_same && status == CLQ_OK; i++) {
-        const clq_tensor bytes = {CLQ_U8, 1, {clqi_min(tensors[head].bytes, sizeof *starts)}, .data = starts[i]};
-        status = folder->read(folder, &reader, (clqi_tile){i ? head : embedding, 0, bytes.shape[0]}, &bytes, error);
+    for (uint64_t at = 0; at < tensors[head].bytes && *is_same; at += sizeof *runs) {
+        const uint64_t count = clqi_min(tensors[head].bytes - at, sizeof *runs);
+        for (int i = 0; i < 2 && status == CLQ_OK; i++)
+            status = folder->read(folder, &readers[i], (clqi_tile){i ? head : embedding, at, count},
+                                  &(clq_tensor){CLQ_U8, 1, {count}, .data = runs[i]}, error);
+        *is_same = status == CLQ_OK && memcmp(runs[0], runs[1], count) == 0;
     }
-    clqi_reader_close(&reader);
-    *is_same &= memcmp(starts[0], starts[1], sizeof *starts) == 0;
+    clqi_reader_close(&readers[0]);
+    clqi_reader_close(&readers[1]);
     return status;
 }
 

@@ -1,6 +1,8 @@
 #include "jobs/checkpoint/gguf.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/size.h"
@@ -152,6 +154,38 @@ static clq_status put_keys(const clqi_checkpoint_job *job, const clqi_mix *mix, 
     return clqi_gguf_override_keys(job->options.override_kv, keys, error);
 }
 
+/* A file of the same model with another split is not replaced, and a user could load it by mistake. */
+static clq_status warn_of_other_splits(const clqi_checkpoint_job *job, const clqi_sink *sink, const char *stem,
+                                       clq_error *error)
+{
+    const char *own_name = clqi_path_name(job->path);
+    char *folder = own_name > job->path ? strndup(job->path, (size_t)(own_name - job->path)) : strdup(".");
+    clqi_listing listing = {0};
+    const bool has_memory = folder && clqi_folder_list(folder, &listing, NULL) != CLQ_OUT_OF_MEMORY;
+    for (size_t i = 0; i < listing.count; i++) {
+        const char *name = listing.names[i];
+        if (strncmp(name, stem, strlen(stem)) != 0 ||
+            strcmp(name, sink->files[0].name ? sink->files[0].name : own_name) == 0)
+            continue;
+        if (strcmp(name + strlen(stem), ".gguf") == 0 || fnmatch("-00001-of-?????.gguf", name + strlen(stem), 0) == 0)
+            clqi_warn(&job->runner.notifier, "%s is split otherwise than this output, so it stays as it is", name);
+    }
+    clqi_listing_free(&listing);
+    free(folder);
+    return has_memory ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
+}
+
+static void warn_of_large_parts(const clqi_checkpoint_job *job, const clqi_sink *sink)
+{
+    uint64_t largest = 0;
+    for (size_t i = 0; i < sink->file_count; i++)
+        largest = clqi_max(largest, sink->files[i].bytes);
+    if (job->options.split_max_size && largest > job->options.split_max_size)
+        clqi_warn(&job->runner.notifier,
+                  "a part has %llu bytes, more than --split-max-size, since neither a tensor nor the keys can be split",
+                  (unsigned long long)largest);
+}
+
 static clq_status open_sink(clqi_checkpoint_job *job, const clqi_plan *plan, clqi_gguf *output, clq_error *error)
 {
     const clqi_gguf_source *source = (const clqi_gguf_source *)job->source;
@@ -169,6 +203,9 @@ static clq_status open_sink(clqi_checkpoint_job *job, const clqi_plan *plan, clq
     clqi_sink **sink = &job->runner.work.sinks[job->runner.work.sink_count++];
     CLQI_TRY(clqi_gguf_sink_open(source, plan, output, part_count, plan->label || part_count > 1 ? stem.chars : NULL,
                                  sink, error));
+    warn_of_large_parts(job, *sink);
+    if (job->path)
+        CLQI_TRY(warn_of_other_splits(job, *sink, stem.chars, error));
     (*sink)->settings = strdup(plan->name);
     return (*sink)->settings ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
 }

@@ -26,8 +26,9 @@ static clq_status check_saving(const clqi_checkpoint_job *job, clq_error *error)
     const char *path = job->options.save_imatrix;
     if (!job->is_stepwise)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "--save-imatrix needs --calibration, which measures it");
-    if (job->path && strcmp(path, job->path) == 0)
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: --save-imatrix needs another path than the model's", path);
+    if (job->path && clqi_path_is_within(path, job->path))
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
+                         "%s: --save-imatrix needs another path than the model's, and outside it", path);
     const clqi_model *model = &job->source->model;
     bool has_names = false;
     for (size_t i = 0; i < model->table.count && !has_names; i++)
@@ -37,7 +38,17 @@ static clq_status check_saving(const clqi_checkpoint_job *job, clq_error *error)
         return CLQI_FAIL(error, CLQ_UNSUPPORTED,
                          "%s: --save-imatrix needs GGUF names, and none of its matrices has one", model->path);
     const clqi_output_options options = saving_options(job);
-    return job->options.dry_run ? clqi_output_check(path, false, &options, error) : CLQ_OK;
+    if (!job->options.dry_run)
+        return CLQ_OK;
+    CLQI_TRY(clqi_output_check(path, false, &options, error));
+    /* A mistyped path must not cost the user a shard or the calibration data. */
+    clqi_imatrix earlier = {0};
+    const bool is_other_file = clqi_path_is_file(path) && clqi_imatrix_load(path, &earlier, NULL) != CLQ_OK;
+    clqi_imatrix_free(&earlier);
+    if (is_other_file)
+        return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS,
+                         "%s: it already exists, and is not an importance matrix, so even --force leaves it", path);
+    return CLQ_OK;
 }
 
 clq_status clqi_read_importances(clqi_checkpoint_job *job, size_t plan_count, clq_error *error)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "io/json.h"
 #include "jobs/sources.h"
 #include "ops/context.h"
 
@@ -67,6 +68,16 @@ static clq_status describe_output(const clqi_checkpoint_job *job, const char ***
     return CLQ_OK;
 }
 
+/* A calibration's activations depend on the whole config, and a GGUF header does not say what clquant wrote it. */
+static clq_status make_fingerprint(clqi_checkpoint_job *job, clq_error *error)
+{
+    json_t *facts = json_pack("[s, O?]", clq_version(), job->source->model.folder.config);
+    const clq_status status =
+        facts ? clqi_json_format(facts, 0, &job->runner.work.fingerprint, NULL, error) : CLQI_OUT_OF_MEMORY(error);
+    json_decref(facts);
+    return status;
+}
+
 clq_status clqi_checkpoint_begin(clqi_checkpoint_job *job, clq_status planned, clq_error *error)
 {
     clqi_runner *runner = &job->runner;
@@ -76,6 +87,8 @@ clq_status clqi_checkpoint_begin(clqi_checkpoint_job *job, clq_status planned, c
     clqi_output_options options = {0};
     if (planned == CLQ_OK)
         planned = describe_output(job, &paths, &options, error);
+    if (planned == CLQ_OK && (job->is_stepwise || job->writes_gguf))
+        planned = make_fingerprint(job, error);
     if (planned == CLQ_OK)
         planned = clqi_runner_start(runner, error);
     clq_status status = clqi_team_agree(runner->team, planned, error);

@@ -103,3 +103,11 @@ def test_a_stage_that_is_worse_than_plain_rounding_gets_a_warning(saved, tmp_pat
     with pytest.warns(QuantizationWarning) as caught:
         calibrate(saved("llama")[1], tmp_path / "out", calibration=TOKENS[:4])
     assert any("worse than with plain rounding: model.layers." in str(warning.message) for warning in caught)
+
+
+def test_force_spares_calibration_data_inside_the_output(saved, tmp_path):
+    clquant.quantize_checkpoint(saved("llama")[1], tmp_path / "out", "int8", device="reference")
+    (tmp_path / "out/data.txt").write_text("mine")
+    with pytest.raises(clquant.Error, match="would replace the calibration data"):
+        calibrate(saved("llama")[1], tmp_path / "out", calibration=tmp_path / "out/data.txt", force=True)
+    assert (tmp_path / "out/data.txt").read_text() == "mine"

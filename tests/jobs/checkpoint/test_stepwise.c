@@ -107,6 +107,11 @@ static void only_the_same_calibration_resumes(void **state)
     assert_fails(clq_job_open(context, "model", "out", options, CLQ_JOB_OPTIONS(.calibration = "{\"tokens\": 2}"), &job,
                               &test_error),
                  CLQ_OUTPUT_EXISTS, "\"calibration\":{\"tokens\":1}");
+    write_text("model/config.json", "{\"model_type\": \"llama\", \"torch_dtype\": \"bfloat16\", \"rope_theta\": 5}");
+    assert_fails(clq_job_open(context, "model", "out", options, CLQ_JOB_OPTIONS(.calibration = "{\"tokens\": 1}"), &job,
+                              &test_error),
+                 CLQ_OUTPUT_EXISTS, "the input has changed");
+    write_text("model/config.json", LLAMA_CONFIG);
     job = open_job(options, false);
     assert_true(clq_job_find(job, stage[2])->is_done);
     assert_false(clq_job_find(job, stage[0])->is_done);

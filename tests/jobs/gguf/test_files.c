@@ -158,6 +158,36 @@ static void nothing_is_replaced_without_force(void **state)
     assert_int_equal(count_entries("."), 3);
     assert_exits(1, "would replace the input", QUANTIZE "m-F16.gguf -o m.gguf --scheme F16,Q4_0 --force");
     assert_exits(1, "would replace the input", QUANTIZE "m-F16.gguf -o m-F16.gguf --scheme Q4_0 --force");
+    assert_int_not_equal(run_clquant(QUANTIZE "model -o m.gguf --scheme Q4_0 --report m-F16.gguf --force").status, 0);
+    assert_memory_equal(read_file("m-F16.gguf", NULL), "GGUF", 4);
+}
+
+static void surprises_of_splitting_are_reported(void **state)
+{
+    (void)state;
+    assert_runs(QUANTIZE "model -o m.gguf --scheme F16");
+    const command_result split = assert_runs(QUANTIZE "model -o m.gguf --scheme F16 --split-max-size 5000 --force");
+    assert_contains(split.err, "m.gguf is split otherwise than this output");
+    assert_contains(split.err, "more than --split-max-size");
+    assert_null(strstr(assert_runs(QUANTIZE "model -o n.gguf --scheme F16 --split-max-size 20000").err, "split"));
+}
+
+static void a_head_that_differs_only_in_its_last_row_is_kept(void **state)
+{
+    (void)state;
+    enum {
+        WIDE = 1280
+    };
+    write_whole_llama("wide", WIDE, "", NULL);
+    test_tensor head = read_tensor("wide/model.safetensors", "model.embed_tokens.weight");
+    head.name = "lm_head.weight";
+    write_whole_llama("wide", WIDE, "", &head);
+    assert_runs(QUANTIZE "wide -o tied.gguf --scheme BF16");
+    assert_string_equal(type_in("tied.gguf", "output.weight"), "absent");
+    ((uint16_t *)head.data)[8 * WIDE - 1] ^= 1;
+    write_whole_llama("wide", WIDE, "", &head);
+    assert_exits(0, "the two differ", QUANTIZE "wide -o apart.gguf --scheme BF16");
+    assert_string_equal(type_in("apart.gguf", "output.weight"), "BF16");
 }
 
 static bool stop_halfway(void *user, const clq_progress *progress)
@@ -183,6 +213,9 @@ static void a_stopped_job_resumes(void **state)
                      "run the same command");
         assert_int_equal(count_entries(i ? "c" : "a"), 1);
         stops = false;
+        assert_fails(clq_quantize_checkpoint(context, "model", files[i][1],
+                                             CLQ_CHECKPOINT_OPTIONS(.scheme = files[!i][0]), NULL, &test_error),
+                     CLQ_OUTPUT_EXISTS, "an earlier run is unfinished");
         assert_ok(clq_quantize_checkpoint(context, "model", files[i][1], options, &report, &test_error));
         assert_true(clq_checkpoint_report_summary(report, 0)->resumed_bytes > 0);
         clq_checkpoint_report_destroy(report);
@@ -245,6 +278,8 @@ int main(void)
         model_test(wrong_requests_are_refused),
         model_test(models_that_would_be_wrong_are_refused),
         model_test(nothing_is_replaced_without_force),
+        model_test(surprises_of_splitting_are_reported),
+        model_test(a_head_that_differs_only_in_its_last_row_is_kept),
         model_test(a_stopped_job_resumes),
         model_test(the_other_commands_take_gguf),
         model_test(check_finds_what_would_not_load),

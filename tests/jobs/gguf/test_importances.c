@@ -1,4 +1,5 @@
 #include <math.h>
+#include <string.h>
 
 #include "reference/floats.h"
 #include "support/gguf.h"
@@ -87,12 +88,37 @@ static void a_file_that_cannot_be_right_is_refused(void **state)
     assert_contains(assert_runs(QUANTIZE "-o m --scheme int4 --imatrix imatrix.dat").err, "another model's");
 }
 
+static clq_status plan_saving(const char *output, const char *path)
+{
+    clq_context *context = open_reference();
+    clq_job *job = NULL;
+    const char *scheme = strstr(output, ".gguf") ? "Q4_0" : "int4";
+    const clq_status status =
+        clq_job_open(context, "model", output,
+                     CLQ_CHECKPOINT_OPTIONS(.scheme = scheme, .save_imatrix = path, .force = true, .dry_run = true),
+                     NULL, &job, &test_error);
+    clq_job_close(job);
+    clq_context_destroy(context);
+    return status;
+}
+
+static void saving_replaces_only_an_importance_matrix(void **state)
+{
+    (void)state;
+    assert_fails(plan_saving("out", "./out/imatrix.gguf"), CLQ_INVALID_ARGUMENT, "outside it");
+    assert_fails(plan_saving("m.gguf", "./m.gguf"), CLQ_INVALID_ARGUMENT, "another path");
+    assert_fails(plan_saving("out", "model/model.safetensors"), CLQ_OUTPUT_EXISTS, "not an importance matrix");
+    write_imatrix("outer.dat", up_alone, (const float[]){1}, 1);
+    assert_ok(plan_saving("out", "outer.dat"));
+}
+
 #define model_test(test) cmocka_unit_test_setup_teardown(test, set_up, leave_scratch_folder)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         model_test(important_columns_lose_less_in_both_containers),
+        model_test(saving_replaces_only_an_importance_matrix),
         model_test(zeros_do_no_harm_and_are_reported),
         model_test(a_file_that_cannot_be_right_is_refused),
     };

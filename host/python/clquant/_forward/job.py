@@ -1,5 +1,6 @@
 """A whole calibrated job, in an order that makes every refusal before the output is touched."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,7 +17,7 @@ from clquant._forward.data import Settings
 from clquant._forward.network import Network, quietly
 from clquant._forward.samples import Samples
 from clquant._job import Job, JobRequest, nearest_folder
-from clquant._native import lib
+from clquant._native import invalid, lib
 
 _FEWEST_USUAL_TOKENS = 32768
 _USUAL_TOKENS_PER_INPUT = 8
@@ -44,6 +45,9 @@ def calibrated(
 ) -> Iterator[tuple[Job, dict[str, Any], Outcome]]:
     """Gives the job with every stage written, the record that identifies it, and what finishing it needs."""
     assert request.output is not None
+    is_path = isinstance(settings.data, str | os.PathLike) and not settings.is_self
+    if is_path and Path(settings.data).resolve().is_relative_to(Path(request.output).resolve()):
+        raise invalid(f"{request.output}: the output would replace the calibration data {settings.data}")
     rule = request.fields.get("scale_rule")
     if rule and rule not in (lib.CLQ_RULE_SEARCH, lib.CLQ_RULE_SIGNED):
         warn("the scale rule is only for layers that calibration does not reach; it searches for the others' scales")

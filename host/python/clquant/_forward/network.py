@@ -20,6 +20,7 @@ _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.
 _FIRST_EXPERT = re.compile(r"(.*\.experts)\.0\.down_proj\.weight")
 # A checkpoint often lacks these, and no result here depends on them.
 _DISPENSABLE = re.compile(r"(^|\.)(pooler\.|position_ids$|num_batches_tracked$|masked_spec_embed$)")
+_TOWER = re.compile(r"vision_|audio_|projector\.")
 
 
 @contextmanager
@@ -147,7 +148,11 @@ class Network:
             raise bad_input(f"{self.path}: transformers cannot load it: {str(error).splitlines()[0]}") from error
         finally:
             lazy.Lazy.is_loading = False
-        if missing := sorted(name for name in info["missing_keys"] if not _DISPENSABLE.search(name)):
+        missing = sorted(name for name in info["missing_keys"] if not _DISPENSABLE.search(name))
+        # A GGUF job has only the language model, and text passes through no tower.
+        if self.takes_text and not any(map(_TOWER.search, self._tensors)):
+            missing = [name for name in missing if not _TOWER.search(name)]
+        if missing:
             raise bad_input(f"{self.path}: {self._class.__name__} needs '{missing[0]}', which is not in its files")
         return model.eval().requires_grad_(False).to(self.device)
 
