@@ -97,7 +97,7 @@ def compare_speed(scratch: Path, schemes: list[str], rounds: int) -> None:
 
 
 def memory_rows(scratch: Path) -> Iterator[list[object]]:
-    models = {
+    models: dict[str, tuple[Shapes, int]] = {
         "2 GiB": (llama_shapes(2), 2),
         "20 GiB": (llama_shapes(20), 10),
         "one tensor of 5 GiB": ({"model.layers.0.mlp.up_proj.weight": (163840, 16384)}, 1),

@@ -100,6 +100,8 @@ def test_the_tensors_and_keys_are_the_converters(folder_of, tmp_path):
             np.testing.assert_allclose(tensor.data, theirs[key].data, rtol=1e-5 * (key == "rope_freqs.weight"))
         our_keys, their_keys = (gguf.GGUFReader(path).fields for path in paths)
         architecture = their_keys["general.architecture"].contents()
+        if name == "mixtral":  # without a tokenizer.model, the converter does not fill the gaps
+            del their_keys["tokenizer.ggml.tokens"]
         for key in their_keys:
             if key.startswith(architecture) or key.endswith((".tokens", ".merges", ".chat_template", "os_token_id")):
                 assert (our_keys[key].types, our_keys[key].contents()) == (
