@@ -36,12 +36,10 @@ CASES = [
     ("qwen3_moe", {"targets": "Linear", "scheme": "W4A16"}),
     ("qwen3_moe", {"targets": "Linear", "scheme": "FP8_DYNAMIC"}),
     ("mixtral", {"targets": "Linear", "scheme": "FP8_DYNAMIC"}),
-    ("llava", {"targets": "Linear", "scheme": "FP8_DYNAMIC"}),
 ]
 
 
-@pytest.mark.parametrize(("architecture", "recipe"), CASES)
-def test_passes(tmp_path, architecture, recipe):
+def compress_and_check(tmp_path, architecture, recipe):
     model = load(architecture, save_model(architecture, tmp_path / "original"))
     ignore = ["re:.*lm_head", "re:.*gate$", "re:.*vision_tower.*", "re:.*projector.*"]
     data = Dataset.from_dict({"input_ids": TOKENS, "attention_mask": torch.ones_like(TOKENS)})
@@ -49,6 +47,19 @@ def test_passes(tmp_path, architecture, recipe):
         modifier = QuantizationModifier(**recipe, ignore=ignore)
         oneshot(model=model, processor=BertTokenizer(), recipe=modifier, dataset=data, num_calibration_samples=2)
         model.save_pretrained(tmp_path / "quantized")
-    report = clquant.check_checkpoint(tmp_path / "quantized")
+    return clquant.check_checkpoint(tmp_path / "quantized")
+
+
+def test_finds_a_real_fault(tmp_path):
+    """`ignore` has the file's names for the 15 modules in floats, and transformers 5.27 misses a scale for each."""
+    report = compress_and_check(tmp_path, "llava", {"targets": "Linear", "scheme": "FP8_DYNAMIC"})
+    assert [(found.rule, found.loaders, found.count) for found in report.findings] == [
+        ("not-quantized", ("transformers-5",), 15)
+    ]
+
+
+@pytest.mark.parametrize(("architecture", "recipe"), CASES)
+def test_passes(tmp_path, architecture, recipe):
+    report = compress_and_check(tmp_path, architecture, recipe)
     assert report.loads, report.findings
     assert [finding for finding in report.findings if finding.severity == "warning"] == []

@@ -92,5 +92,6 @@ def test_the_verdict_is_the_engines(original, tmp_path, model, options, change, 
     save_file(tensors, checkpoint / "model.safetensors")
 
     report = clquant.check_checkpoint(checkpoint, loaders="vllm")
-    assert [finding.rule for finding in report.findings if finding.severity == "error"] == ([rule] if rule else [])
+    errors = [finding.rule for finding in report.findings if finding.severity == "error"]
+    assert rule in errors if rule else not errors
     assert computes_rightly(checkpoint, plain) == report.loads

@@ -16,7 +16,6 @@ SCHEMES = {
     "fp8 --activations none": 0,
     "fp8 --activations TABLE": 0.15,
     "fp8-block": 0.15,
-    "fp8-block --activations none": 0,
     "int8": 0,
     "int8 --activations dynamic": 0.1,
     "int8 --activations TABLE": 0.1,
@@ -39,6 +38,13 @@ def test_every_scheme(original, table, tmp_path, scheme, head):
     assert len(run.quantized) == FUSED_LAYERS + bool(head)
     added = assert_generates_alike(run, checkpoint)
     assert 1e-3 < added < SCHEMES[scheme] if SCHEMES[scheme] else added < 1e-4
+
+
+def test_fp8_blocks_need_activations(original, tmp_path):
+    checkpoint, warnings = quantize(original("llama"), tmp_path, "fp8-block --activations none")
+    assert "fails to load without activations" in warnings
+    with pytest.raises(engine.Refusal, match="AssertionError"):
+        engine.run(checkpoint)
 
 
 def test_mixed_schemes(original, tmp_path):

@@ -140,6 +140,9 @@ static void check_module(const clqi_checker *checker, size_t index)
                    "there is no method for the weights, activations and format of %s", group->name);
     } else if (clqi_experts_length(module->name, strlen(module->name))) {
         check_expert(checker, module);
+    } else if (group->weights.strategy == CLQI_PER_BLOCK && !group->inputs.bits) {
+        clqi_found(checker->findings, CLQI_ERROR_RULE("scheme"), CLQI_IN_VLLM, module->name,
+                   "FP8 in blocks fails to load without activations; use --activations dynamic, or --scheme fp8");
     } else if (info->first_fused == index) {
         check_kernel(checker, index);
     }
