@@ -17,7 +17,7 @@ from clquant._forward import lazy, weights
 from clquant._job import Source
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.*", "*.bpe.model", "tekken.json")
-_FIRST_EXPERT = re.compile(r"(.*\.experts)\.0\.down_proj\.weight")
+_EXPERT_MATRICES = [("gate_proj", "up_proj", "down_proj"), ("w1", "w3", "w2")]
 # A checkpoint often lacks these, and no result here depends on them.
 _DISPENSABLE = re.compile(r"(^|\.)(pooler\.|position_ids$|num_batches_tracked$|masked_spec_embed$)")
 _TOWER = re.compile(r"vision_|audio_|projector\.")
@@ -67,21 +67,20 @@ def _class_of(config: Any, source: Source) -> Any:
     raise unsupported(f"{source.path}: transformers {transformers.__version__} has no class for it")
 
 
-def _stack_experts(state: dict[str, Any], prefix: str, shapes: Mapping[str, list[int]], interleaves: bool) -> None:
-    """Joins the matrices that the library made of a file's two tensors of all experts."""
-    downs: list[torch.Tensor] = []
-    fused: list[torch.Tensor] = []
-    while (start := f"{prefix}.{len(downs)}") + ".down_proj.weight" in state:
-        downs.append(state.pop(f"{start}.down_proj.weight"))
-        halves = [state.pop(f"{start}.{half}_proj.weight") for half in ("gate", "up")]
-        fused.append(torch.stack(halves, 1).flatten(0, 1) if interleaves else torch.cat(halves))
-    stacks = {f"{prefix}.gate_up_proj": torch.stack(fused), f"{prefix}.down_proj": torch.stack(downs)}
-    # One of the two may be square, but never both.
+def _stack_experts(state: dict[str, Any], prefix: str, shapes: Mapping[str, list[int]]) -> None:
+    """Joins the matrices that the library made of a file's tensors of all experts."""
+    gate, up, down = next(names for names in _EXPERT_MATRICES if f"{prefix}.0.{names[2]}.weight" in state)
+    stacks = {}
+    for stack, parts in (("gate_up_proj", [gate, up]), ("up_proj", [up]), ("down_proj", [down])):
+        if (name := f"{prefix}.{stack}") in shapes and name not in state:
+            experts = [[state.pop(f"{prefix}.{at}.{part}.weight") for part in parts] for at in range(shapes[name][0])]
+            stacks[name] = torch.stack([torch.cat(matrices) for matrices in experts])
+    # A square matrix does not show which way it is stored, but the other one does.
     are_transposed = any(list(stack.shape) != shapes[name] for name, stack in stacks.items())
     state.update({name: stack.transpose(1, 2) if are_transposed else stack for name, stack in stacks.items()})
 
 
-def _restore_layout(state: dict[str, Any], folder: Path, model_type: str) -> None:
+def _restore_layout(state: dict[str, Any], folder: Path) -> None:
     """The library gives matrices of [outputs, inputs], but transformers expects tensors as its files hold them."""
     shapes = {}
     for path in sorted(folder.glob("*.safetensors")):
@@ -90,10 +89,10 @@ def _restore_layout(state: dict[str, Any], folder: Path, model_type: str) -> Non
                 shapes[name] = file.get_slice(name).get_shape()
                 if name in state and state[name] is None:
                     state[name] = file.get_tensor(name).clone()
-    for name in list(state):
-        found = _FIRST_EXPERT.fullmatch(name)
-        if found and f"{found[1]}.gate_up_proj" in shapes:
-            _stack_experts(state, found[1], shapes, model_type == "gpt_oss")
+    for name in shapes:
+        prefix = name.removesuffix(".down_proj")
+        if prefix != name and any(f"{prefix}.0.{down}.weight" in state for *_, down in _EXPERT_MATRICES):
+            _stack_experts(state, prefix, shapes)
     matrices = [name for name, tensor in state.items() if isinstance(tensor, lazy.Lazy) and tensor.ndim == 2]
     # A square matrix is stored like the others of its module's name, such as GPT-2's c_proj.
     kinds = {
@@ -129,7 +128,7 @@ class Network:
             name: lazy.stored(name, tensor.shape, cpu, lambda name: self.read(name)) if tensor.dtype else None
             for name, tensor in self._tensors.items()
         }
-        _restore_layout(state, self.folder, self.config.model_type)
+        _restore_layout(state, self.folder)
         # The other implementations multiply all experts in one operation, which cannot be paused between them.
         options = {"experts_implementation": "eager"} if hasattr(self.config, "_experts_implementation") else {}
         lazy.Lazy.is_loading = True

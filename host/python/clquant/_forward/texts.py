@@ -86,7 +86,7 @@ class TextFile:
 
 
 def files_in(path: Path) -> list[Path]:
-    """Of a folder that has files of records, only those, since a data set comes with a README."""
+    """Of a folder, the files of one kind. A data set's README and JSON files only describe it."""
     if not path.is_dir():
         with _reading(path):
             path.stat()
@@ -97,14 +97,9 @@ def files_in(path: Path) -> list[Path]:
     files = [file for file in files if not any(part.startswith(".") for part in file.relative_to(path).parts)]
     if not files:
         raise bad_input(f"{path}: the folder is empty")
+    files = [file for file in files if file.stem != "README"] or files
     tables = [file for file in files if holds_records(file) and file.suffix.lower() != ".json"]
-    texts = [file for file in files if not holds_records(file)]
-    return (
-        tables
-        or (texts if any(file.stem != "README" for file in texts) else [])
-        or [file for file in files if holds_records(file)]
-        or files
-    )
+    return tables or [file for file in files if not holds_records(file)] or files
 
 
 def holds_records(path: Path) -> bool:
