@@ -5,6 +5,7 @@ import gc
 import pytest
 import tiny_models
 import torch
+import transformers
 from tiny_models import OTHER_TOKENS, TOKENS, calibrate, contents, dequantized, relative_error, seen_by
 
 import clquant
@@ -38,6 +39,14 @@ def test_stages_are_found_and_the_result_beats_plain_rounding(architecture, save
     clquant.quantize_checkpoint(folder, tmp_path / "plain", "int4")
     ours, plain = (dequantized(model, tmp_path / name)(OTHER_TOKENS)[0] for name in ("calibrated", "plain"))
     assert relative_error(ours, model(OTHER_TOKENS)[0]) < relative_error(plain, model(OTHER_TOKENS)[0])
+
+
+@pytest.mark.skipif(transformers.__version__ < "5", reason="transformers 4 saves each of Mixtral's experts apart")
+def test_experts_that_are_saved_as_stacks(saved, tmp_path):
+    model, folder = saved("mixtral")
+    model.save_pretrained(tmp_path / "stacked", save_original_format=False)
+    apart, stacked = (calibrate(path, tmp_path / "out", force=True).stages for path in (folder, tmp_path / "stacked"))
+    assert [stage.snr_db for stage in stacked] == [stage.snr_db for stage in apart]
 
 
 @pytest.mark.parametrize("scheme", ["int4", "nvfp4", "mxfp4", "fp8"])
