@@ -83,6 +83,11 @@ def test_the_wheel():
     )
     programs = check_pip_install(wheel)
 
+    # The command finds its own environment's Python, although that is not on the path.
+    calibrated = [programs / "clquant", "quantize", "model", "-o", "calibrated", "-s", "mxfp4", "--calibration", "self"]
+    refusal = subprocess.run(calibrated, env=ENVIRONMENT, capture_output=True, text=True).stderr
+    assert f"pip install 'clquant[transformers]' (into {programs.parent})" in refusal
+
     (library,) = programs.parent.glob("lib/*/site-packages/clquant/libclquant.so")
     from_system = {
         line.split()[0] for line in run("ldd", library).splitlines() if "=>" in line and "clquant.libs" not in line

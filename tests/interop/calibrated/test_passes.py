@@ -167,7 +167,6 @@ def most_bytes_in_tensors(layers, samples, folder):
     tokens, found = TOKENS[:8].repeat(samples // 8, 1), []
 
     def count_bytes():
-        gc.collect()
         tensors = [item for item in gc.get_objects() if type(item) in (torch.Tensor, torch.nn.Parameter)]
         storages = {tensor.untyped_storage() for tensor in tensors if not isinstance(tensor, Lazy)}
         return sum(storage.nbytes() for storage in storages)
@@ -177,6 +176,7 @@ def most_bytes_in_tensors(layers, samples, folder):
             found.append(count_bytes())
             raise Stop
 
+    gc.collect()
     before = count_bytes()
     with pytest.raises(Stop):
         calibrate(folder / "model", folder / "out", calibration=tokens, progress=look)
