@@ -25,7 +25,7 @@ def main(scratch: str, model: str = "HuggingFaceTB/SmolLM2-135M-Instruct") -> No
         )
     folder = Path(scratch)
     folder.mkdir(parents=True, exist_ok=True)
-    print(f"The outputs go to {folder}. This takes about three minutes on two cores.")
+    print(f"The outputs go to {folder}. This takes a few minutes.")
     clquant(folder, "quantize", model, "-o", "plain", "--scheme", "int4", "--force", "--quiet")
     data = ["--calibration", "self", "--samples", "32", "--sample-length", "256"]
     clquant(folder, "quantize", model, "-o", "calibrated", "--scheme", "int4", *data, "--force")
