@@ -86,7 +86,7 @@ static void plan_toy(clqi_model *model, clqi_plan *plan)
 static void a_toy_container_and_encoder_run(void **state)
 {
     (void)state;
-    clqi_source source = {.model = {.path = "ramps", .type = "", .family = &clqi_default_family}, .read = read_ramp};
+    clqi_source source = {.model = {.path = "ramps", .type = ""}, .read = read_ramp};
     clqi_plan plan;
     plan_toy(&source.model, &plan);
     assert_string_equal(plan.choices[3].why_kept, "odd");
