@@ -26,7 +26,7 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS reference/*.c host/base/*.c 
      host/ops/*.c host/io/*.c host/model/*.c host/containers/*.c host/plan/*.c host/encode/*.c host/runner/*.c
      host/jobs/*.c)
 add_library(clquant_objects OBJECT ${library_sources} ${CLQUANT_EMBEDDED_KERNELS})
-target_include_directories(clquant_objects PRIVATE include host . ${OPENCL_INCLUDE_DIR})
+target_include_directories(clquant_objects PRIVATE include host . kernels_cl ${OPENCL_INCLUDE_DIR})
 target_compile_definitions(clquant_objects PRIVATE CLQI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(clquant_objects PRIVATE ${CLQUANT_DEPENDENCIES})
 

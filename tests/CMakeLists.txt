@@ -3,7 +3,7 @@ pkg_check_modules(Cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
-target_include_directories(test_support PUBLIC . .. ../host ${OPENCL_INCLUDE_DIR})
+target_include_directories(test_support PUBLIC . .. ../host ../kernels_cl ${OPENCL_INCLUDE_DIR})
 target_compile_definitions(test_support PUBLIC CLQ_COMMAND="${PROJECT_BINARY_DIR}/clquant"
                                                CLQ_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC clquant_static PkgConfig::Cmocka ${CLQUANT_DEPENDENCIES})

@@ -53,13 +53,10 @@ static bool has_dp4a(const clqi_traits *device)
     return device->nvidia_sm >= 61;
 }
 
-static bool has_amd_dot4(const clqi_traits *device)
+/* The kernel asks the compiler whether this chip has the instruction. */
+static bool is_amd_gpu(const clqi_traits *device)
 {
-    static const char *const chips[] = {"gfx906", "gfx908", "gfx90a", "gfx94", "gfx95", "gfx103", "gfx11", "gfx12"};
-    for (size_t i = 0; device->is_amd_gpu && i < CLQI_COUNT(chips); i++)
-        if (strncmp(device->info.name, chips[i], strlen(chips[i])) == 0)
-            return true;
-    return false;
+    return device->is_amd_gpu;
 }
 
 #define X86_VARIANT(label, flags, test)                                                                            \
@@ -77,7 +74,7 @@ static const clqi_variant variants[] = {
     X86_VARIANT("peak.avx2", "-DLANES=8 -DVNNI=0", has_avx2),
     CHAINS_VARIANT("peak.nvidia_mma", "-DNVIDIA_MMA", has_mma),
     CHAINS_VARIANT("peak.nvidia_dp4a", "-DNVIDIA_DP4A", has_dp4a),
-    CHAINS_VARIANT("peak.amd_dot4", "-DAMD_DOT4", has_amd_dot4),
+    CHAINS_VARIANT("peak.amd_dot4", "-DAMD_DOT4", is_amd_gpu),
     CHAINS_VARIANT("peak.portable", NULL, NULL),
 };
 

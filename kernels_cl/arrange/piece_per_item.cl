@@ -1,9 +1,7 @@
 /* The nz and swizzled layouts. A work-item moves one piece: the bytes of a row that stay together.
  * Defined by: reference/layouts.c.
  * Options:    PIECE, which also names the permutation: 32 for nz codes, 2 for nz scales, 4 for swizzled scales. */
-typedef struct arrangement {
-    ulong rows, columns, padded_rows, padded_columns, is_undone;
-} arrangement;
+#include "arrange/arguments.h"
 
 __kernel void arrange(__global const uchar *restrict source, __global uchar *restrict target, const arrangement problem)
 {

@@ -2,6 +2,8 @@
 #ifndef CLQI_KERNELS_QUANTIZATION_ARGUMENTS_H
 #define CLQI_KERNELS_QUANTIZATION_ARGUMENTS_H
 
+#include "common/argument_layout.h"
+
 /* The values of clq_dtype, clq_scale_format and clq_scale_rule. */
 #define TYPE_F32 1
 #define TYPE_F16 2
@@ -11,6 +13,8 @@
 #define SCALE_FLOAT 3
 #define RULE_RCEIL 2
 #define RULE_EVEN 3
+
+BEGIN_ARGUMENTS
 
 /* long has 64 bits in OpenCL C and on every supported host. */
 typedef struct quantization_arguments {
@@ -29,5 +33,8 @@ typedef struct quantization_arguments {
     unsigned int has_biased_codes;
     unsigned int streams_output; /* it is too large to stay in a cache */
 } quantization_arguments;
+ASSERT_SIZE(quantization_arguments, 160);
+
+END_ARGUMENTS
 
 #endif

@@ -2,6 +2,8 @@
 #ifndef CLQI_KERNELS_CONV_ARGUMENTS_H
 #define CLQI_KERNELS_CONV_ARGUMENTS_H
 
+#include "common/argument_layout.h"
+
 enum {
     CONV_OUTPUT_I32,
     CONV_OUTPUT_F32,
@@ -19,11 +21,14 @@ enum {
     CONV_GPU_ROW_LANES = 32, /* that share one output, when there are few rows */
 };
 
+BEGIN_ARGUMENTS
+
 typedef struct conv_axis {
     long step; /* between neighbours in the input */
     int input, output, taps;
     int stride, dilation, pad;
 } conv_axis;
+ASSERT_SIZE(conv_axis, 32);
 
 /* As a GEMM, each group has `pixels` rows, `group_outputs` columns and `depth` products in each sum. */
 typedef struct conv_arguments {
@@ -38,11 +43,16 @@ typedef struct conv_arguments {
     int output_kind, planar_output, relu;
     int output_zero_point;
     int output_least, output_greatest; /* of v, for bytes: with the ReLU, and without the zero point */
+    int unused;
 } conv_arguments;
+ASSERT_SIZE(conv_arguments, 152);
 
 typedef struct patch_arguments {
     conv_arguments conv;
     long first_pixel, rows;
 } patch_arguments;
+ASSERT_SIZE(patch_arguments, 168);
+
+END_ARGUMENTS
 
 #endif

@@ -2,15 +2,19 @@
  * Options: DOT_NVIDIA, DOT_AMD or neither. */
 #include "conv/geometry.h"
 
+#ifndef __has_builtin
+#define __has_builtin(name) 0
+#endif
+
 /* Adds the four products of signed bytes, wrapping. */
 INLINE int dot_bytes(uint a, uint b, int sum)
 {
 #if defined(DOT_NVIDIA)
     __asm__("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
     return sum;
-#elif defined(DOT_AMD) && (defined(__GFX11__) || defined(__GFX12__))
+#elif defined(DOT_AMD) && __has_builtin(__builtin_amdgcn_sudot4)
     return __builtin_amdgcn_sudot4(true, as_int(a), true, as_int(b), sum, false);
-#elif defined(DOT_AMD)
+#elif defined(DOT_AMD) && __has_builtin(__builtin_amdgcn_sdot4)
     return __builtin_amdgcn_sdot4(as_int(a), as_int(b), sum, false);
 #elif defined(cl_khr_integer_dot_product) && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
     return as_int(as_uint(sum) + as_uint(dot_4x8packed_ss_int(a, b)));

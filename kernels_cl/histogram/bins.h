@@ -1,5 +1,7 @@
 /* What the histogram kernels share. Values are handled as f32 bits, so flushing subnormals changes nothing.
  * Options: INPUT_F32, INPUT_F16 or INPUT_BF16. */
+#include "histogram/arguments.h"
+
 #define MAGNITUDE_BITS 0x7FFFFFFF
 #define INFINITY_BITS 0x7F800000
 
@@ -14,14 +16,6 @@ enum {
     IGNORED,
     HEADER_WORDS = 16
 };
-
-typedef struct {
-    ulong first;
-    uint count;
-    uint bins;      /* for each sign; they end at 2^span */
-    int least_span; /* the result's span is this, or what the values need */
-    int limit;      /* the largest magnitude to keep */
-} histogram_problem;
 
 #ifdef INPUT_F32
 typedef int element;

@@ -3,8 +3,12 @@
 #ifndef PEAK_ARGUMENTS_H
 #define PEAK_ARGUMENTS_H
 
+#include "common/argument_layout.h"
+
 #define PEAK_ROUND 1536
 #define PEAK_CHAINS 12 /* independent sums: enough to hide the latency of any multiplier */
+
+BEGIN_ARGUMENTS
 
 typedef struct peak_arguments {
     unsigned int items;
@@ -13,5 +17,8 @@ typedef struct peak_arguments {
     unsigned int right;
     unsigned int one; /* which the compiler cannot know */
 } peak_arguments;
+ASSERT_SIZE(peak_arguments, 20);
+
+END_ARGUMENTS
 
 #endif

@@ -2,6 +2,12 @@
  * Options: one of NVIDIA_MMA, NVIDIA_DP4A and AMD_DOT4, or none for 32-bit multiplies. */
 #include "peak/arguments.h"
 
+#ifdef AMD_DOT4
+#if !__has_builtin(__builtin_amdgcn_udot4)
+#undef AMD_DOT4
+#endif
+#endif
+
 #if defined(NVIDIA_MMA)
 #define PRODUCTS_PER_STEP 128 /* a thread's share of 16 x 8 x 32 */
 #elif defined(NVIDIA_DP4A) || defined(AMD_DOT4)

@@ -10,19 +10,9 @@ enum {
     DIVERGENCE
 };
 
-typedef struct {
-    ulong count, occupied;
-    wide moment;
-} suffix;
-
-typedef struct {
-    uint kind, steps, first_suffix, lengths[2], first_candidate, candidate_count, first_score;
-    wide signal;
-} search;
-
-typedef struct {
-    wide error, detail;
-} score;
+typedef threshold_suffix suffix;
+typedef threshold_search search;
+typedef threshold_score score;
 
 /* The first bin that rounds to a code or a higher one is its boundary / (2 x steps), rounded: here by a product. */
 typedef struct {

@@ -1,9 +1,7 @@
 /* 128-bit integers, modulo 2^128, and a logarithm in fixed point: the same bits on every device, with no fp64. */
-#define INLINE static inline __attribute__((always_inline))
+#include "threshold/arguments.h"
 
-typedef struct {
-    ulong low, high;
-} wide;
+#define INLINE static inline __attribute__((always_inline))
 
 wide wide_of(ulong low)
 {

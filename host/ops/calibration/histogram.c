@@ -5,6 +5,7 @@
 #include "base/size.h"
 #include "base/tensor.h"
 #include "dispatch/context.h"
+#include "kernels_cl/histogram/arguments.h"
 
 enum {
     SAMPLE_VALUES = 32,
@@ -16,14 +17,6 @@ enum {
     /* Host memory goes to a device of its own in pieces of this size at most. */
     MOST_STAGED_BYTES = 64 << 20,
 };
-
-/* As in kernels_cl/histogram/bins.h. */
-typedef struct kernel_arguments {
-    uint64_t first;
-    uint32_t count, bins;
-    int32_t least_span;
-    uint32_t limit;
-} kernel_arguments;
 
 static void plan_private_copies(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
                                 clqi_launch_plan *plan)
@@ -107,8 +100,8 @@ static void build_options(const void *parameters, clqi_text *options)
 static void fill_arguments(const void *parameters, void *arguments)
 {
     const clqi_batch_problem *problem = parameters;
-    *(kernel_arguments *)arguments =
-        (kernel_arguments){problem->first, problem->count, problem->bins, problem->least_span, problem->limit};
+    *(histogram_problem *)arguments =
+        (histogram_problem){problem->first, problem->count, problem->bins, problem->least_span, (int)problem->limit};
 }
 
 static bool reference(const void *parameters, void *const *data)
@@ -166,7 +159,7 @@ const clqi_operation clqi_histogram_operation = {
     .operand_count = 2,
     .operands = describe_operands,
     .build_options = build_options,
-    .argument_bytes = sizeof(kernel_arguments),
+    .argument_bytes = sizeof(histogram_problem),
     .arguments = fill_arguments,
     .reference = reference,
     .sample_agrees = sample_agrees,

@@ -2,6 +2,11 @@
 
 #include "base/size.h"
 #include "dispatch/dispatch.h"
+#include "kernels_cl/threshold/arguments.h"
+
+_Static_assert(sizeof(threshold_suffix) == sizeof(clqi_suffix) && sizeof(threshold_search) == sizeof(clqi_search) &&
+                   sizeof(threshold_score) == sizeof(clqi_score),
+               "layout");
 
 enum {
     SAMPLE_TURNS = 3,

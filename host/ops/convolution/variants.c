@@ -1,7 +1,5 @@
 #include "ops/convolution/variants.h"
 
-#include <string.h>
-
 #include "base/size.h"
 #include "base/stack.h"
 #include "ops/convolution/packing.h"
@@ -53,15 +51,10 @@ static bool has_dp4a(const clqi_traits *device)
     return device->nvidia_sm >= 61;
 }
 
-/* AMD names a device by its instruction set. These are the ones with a dot product of bytes. */
-static bool has_sdot4(const clqi_traits *device)
+/* The kernel asks the compiler whether this chip has the instruction. */
+static bool is_amd_gpu(const clqi_traits *device)
 {
-    static const char *const families[] = {"gfx906",  "gfx908",  "gfx90a", "gfx94", "gfx95",
-                                           "gfx1011", "gfx1012", "gfx103", "gfx11", "gfx12"};
-    for (size_t i = 0; device->is_amd_gpu && i < CLQI_COUNT(families); i++)
-        if (strstr(device->info.name, families[i]))
-            return true;
-    return false;
+    return device->is_amd_gpu;
 }
 
 static bool is_depthwise(const void *parameters)
@@ -203,7 +196,7 @@ DEFINE_PACKER(avx2_taps, depthwise, 32);
     REGISTER_TILE(operation ".avx2", AVX2_OPTIONS, has_avx2, &avx2_panels),                                      \
     GPU_TILE(operation ".tensor_core", "gemm/tensor_core.cl", "-DDOT_NVIDIA", has_mma, mma_columns),             \
     GPU_TILE(operation ".local_tile_dp4a", "gemm/local_tile.cl", "-DDOT_NVIDIA", has_dp4a, 64),                  \
-    GPU_TILE(operation ".local_tile_sdot4", "gemm/local_tile.cl", "-DDOT_AMD", has_sdot4, 64),                   \
+    GPU_TILE(operation ".local_tile_sdot4", "gemm/local_tile.cl", "-DDOT_AMD", is_amd_gpu, 64),                   \
     GPU_TILE(operation ".local_tile", "gemm/local_tile.cl", NULL, fits_tiles, 64),                               \
     GPU_TILE(operation ".tensor_core_stand_in", "gemm/tensor_core.cl", "-DMATRIX_STAND_IN", fits_tiles,          \
              mma_columns),                                                                                       \

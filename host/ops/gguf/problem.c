@@ -8,7 +8,6 @@ _Static_assert(LEVELS_INTEGERS == CLQI_GGUF_INTEGERS && LEVELS_IQ4 == CLQI_GGUF_
 _Static_assert(SCALING_F16 == CLQI_GGUF_F16 && SCALING_TWO_LEVEL == CLQI_GGUF_TWO_LEVEL &&
                    SCALING_E8M0 == CLQI_GGUF_E8M0 && SCALING_E4M3 == CLQI_GGUF_E4M3,
                "scalings");
-_Static_assert(sizeof(gguf_arguments) == offsetof(gguf_arguments, unused) + sizeof(unsigned), "padding");
 
 void clqi_gguf_operands(const clqi_gguf_problem *problem, clqi_operand *operands)
 {

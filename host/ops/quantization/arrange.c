@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/size.h"
+#include "kernels_cl/arrange/arguments.h"
 #include "ops/quantization/hard_values.h"
 #include "ops/quantization/problem.h"
 #include "reference/layouts.h"
@@ -12,11 +13,6 @@ enum {
     TARGET,
     SAMPLE_TURNS = 16,
 };
-
-/* As in the kernel. */
-typedef struct arrangement {
-    uint64_t rows, columns, padded_rows, padded_columns, is_undone;
-} arrangement;
 
 static const struct {
     const char *name;
