@@ -27,12 +27,20 @@ static factor_list factors_of(const clqi_quantization *problem)
 {
     if (!problem->element->is_integer)
         return (factor_list){fp8, COUNT(fp8)};
-    if (problem->element->bits == 8)
+    if (!problem->element->search_denominator)
         return (factor_list){int8, COUNT(int8)};
     if (clqi_has_zero_points(problem->element))
         return (factor_list){asymmetric_int4, COUNT(asymmetric_int4)};
     return problem->rule == CLQ_RULE_SIGNED ? (factor_list){signed_int4, COUNT(signed_int4)}
                                             : (factor_list){int4, COUNT(int4)};
+}
+
+/* Other widths take int4's factors, spread as widely as their own search is. */
+static float factor_at(const clqi_quantization *problem, int32_t index)
+{
+    const int32_t int4_denominator = 50, denominator = problem->element->search_denominator;
+    const int32_t offset = factors_of(problem).thousandths[index] - 1000;
+    return (float)(1000 + (denominator ? offset * int4_denominator / denominator : offset)) / 1000;
 }
 
 int32_t clqi_candidate_count(const clqi_quantization *problem)
@@ -66,7 +74,7 @@ static clqi_scale float_candidate(const clqi_quantization *problem, clqi_range r
     const float span = has_zero_points ? positive + negative : positive > negative ? positive : negative;
     if (span == 0)
         return (clqi_scale){.step = 1};
-    const float factor = (float)factors_of(problem).thousandths[has_zero_points ? index / 2 : index] / 1000;
+    const float factor = factor_at(problem, has_zero_points ? index / 2 : index);
     const float plain = span / (is_signed ? (float)-element->low : element->max);
     clqi_scale scale = {.step = clqi_storable_scale(plain * factor, problem->scale_dtype)};
     if (is_signed && positive > negative)

@@ -95,11 +95,11 @@ void clqi_round_lane(const clqi_feedback *problem, const clqi_feedback_arrays *a
 uint8_t clqi_packed_byte(const clqi_code_packing *problem, const uint8_t *codes, const uint32_t *line_of_column,
                          int64_t row, int64_t byte)
 {
+    const int64_t bits = problem->code_bits;
     uint32_t packed = 0;
-    for (int64_t i = 0; i < problem->codes_per_byte; i++) {
-        const int64_t column = byte * problem->codes_per_byte + i;
-        if (column < problem->columns)
-            packed |= (codes[line_of_column[column] * problem->stride + row] ^ problem->flipped_bits) << 4 * i;
+    for (int64_t bit = 0; bit < 8 && (byte * 8 + bit) / bits < problem->columns; bit++) {
+        const uint32_t code = codes[line_of_column[(byte * 8 + bit) / bits] * problem->stride + row];
+        packed |= ((code ^ problem->flipped_bits) >> (byte * 8 + bit) % bits & 1) << bit;
     }
     return (uint8_t)packed;
 }

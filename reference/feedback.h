@@ -79,8 +79,8 @@ void clqi_round_lane(const clqi_feedback *problem, const clqi_feedback_arrays *a
 /* Turns lines of codes into the rows layout. */
 typedef struct clqi_code_packing {
     int64_t rows, columns, stride;
-    uint32_t codes_per_byte; /* 1 or 2 */
-    uint32_t flipped_bits;   /* of each code */
+    uint32_t code_bits;    /* 2 to 8 */
+    uint32_t flipped_bits; /* of each code */
 } clqi_code_packing;
 
 uint8_t clqi_packed_byte(const clqi_code_packing *problem, const uint8_t *codes, const uint32_t *line_of_column,

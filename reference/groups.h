@@ -9,7 +9,7 @@
 typedef struct clqi_geometry {
     uint64_t extent[3];
     uint64_t group[3]; /* each at least 1 */
-    uint64_t columns;  /* a row of 4-bit codes starts on a byte */
+    uint64_t columns;  /* a row of codes starts on a byte */
 } clqi_geometry;
 
 typedef struct clqi_group {

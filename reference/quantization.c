@@ -36,26 +36,26 @@ void clqi_scale_store(const clqi_quantization *problem, const clqi_quantized_arr
         arrays->zero_points[group] = scale->zero_point;
 }
 
-/* Counts nibbles, with the one that pads each odd row. */
-static uint64_t nibble_of(const clqi_quantization *problem, uint64_t index)
+uint64_t clqi_code_position(const clqi_quantization *problem, uint64_t index)
 {
-    const uint64_t columns = problem->geometry.columns;
-    return columns % 2 ? index + index / columns : index;
+    const uint64_t columns = problem->geometry.columns, bits = clqi_code_bits(problem->element);
+    const uint64_t padding = -(columns * bits) % 8;
+    return index * bits + (padding ? index / columns * padding : 0);
 }
 
 uint64_t clqi_code_byte(const clqi_quantization *problem, uint64_t index)
 {
-    return problem->element->bits == 4 ? nibble_of(problem, index) / 2 : index;
+    return clqi_code_position(problem, index) / 8;
+}
+
+uint64_t clqi_code_last_byte(const clqi_quantization *problem, uint64_t index)
+{
+    return (clqi_code_position(problem, index) + clqi_code_bits(problem->element) - 1) / 8;
 }
 
 uint64_t clqi_code_bytes(const clqi_quantization *problem)
 {
     return clqi_code_byte(problem, clqi_value_count(&problem->geometry));
-}
-
-static uint32_t shift_of(const clqi_quantization *problem, uint64_t index)
-{
-    return problem->element->bits == 4 && nibble_of(problem, index) % 2 ? 4 : 0;
 }
 
 static uint32_t code_mask(const clqi_element *element)
@@ -65,12 +65,12 @@ static uint32_t code_mask(const clqi_element *element)
 
 uint32_t clqi_code_load(const clqi_quantization *problem, const uint8_t *codes, uint64_t index)
 {
-    return (uint32_t)codes[clqi_code_byte(problem, index)] >> shift_of(problem, index) & code_mask(problem->element);
+    return clqi_field_load(codes, clqi_code_position(problem, index), problem->element->bits);
 }
 
 void clqi_code_store(const clqi_quantization *problem, uint8_t *codes, uint64_t index, uint32_t code)
 {
-    codes[clqi_code_byte(problem, index)] |= (uint8_t)(code << shift_of(problem, index));
+    clqi_field_flip(codes, clqi_code_position(problem, index), code);
 }
 
 static float clip(float value, float low, float high)

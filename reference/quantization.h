@@ -54,8 +54,24 @@ void clqi_scale_store(const clqi_quantization *problem, const clqi_quantized_arr
 
 uint64_t clqi_code_bytes(const clqi_quantization *problem);
 
-/* The byte that holds the code of value number `index`. */
+/* A row of codes is a little-endian stream of bits that starts on a byte. These give the first bit, the first byte and
+ * the last byte of the code of value number `index`. */
+uint64_t clqi_code_position(const clqi_quantization *problem, uint64_t index);
 uint64_t clqi_code_byte(const clqi_quantization *problem, uint64_t index);
+uint64_t clqi_code_last_byte(const clqi_quantization *problem, uint64_t index);
+
+/* Up to 8 bits of such a stream. */
+static inline uint32_t clqi_field_load(const uint8_t *bytes, uint64_t position, uint32_t bits)
+{
+    const uint32_t next = position % 8 + bits > 8 ? bytes[position / 8 + 1] : 0;
+    return (bytes[position / 8] | next << 8) >> position % 8 & ((1U << bits) - 1);
+}
+
+static inline void clqi_field_flip(uint8_t *bytes, uint64_t position, uint32_t flipped)
+{
+    for (uint32_t rest = flipped << position % 8, i = 0; rest; rest >>= 8, i++)
+        bytes[position / 8 + i] ^= (uint8_t)rest;
+}
 
 uint32_t clqi_code_load(const clqi_quantization *problem, const uint8_t *codes, uint64_t index);
 

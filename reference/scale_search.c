@@ -23,12 +23,13 @@ static clqi_scale search_mx(const clqi_quantization *problem, const void *values
     return gain > 0 ? next : floor;
 }
 
-/* The power of two that brings the largest magnitude to between 2^10 and 2^11, so that a squared error is below 2^22.
- * In the top binade, where dequantization can saturate, it is 0: every error is then 0, and the plain scale stays. */
-static float error_unit(uint32_t largest)
+/* The power of two that brings the largest magnitude to between 2^(6 + bits) and twice that, so that a step is about
+ * 2^7 in any width. In the top binade, where dequantization can saturate, it is 0: every error is then 0, and the plain
+ * scale stays. */
+static float error_unit(const clqi_element *element, uint32_t largest)
 {
-    const int32_t exponent = (int32_t)(largest >> 23) - 127;
-    return exponent == 127 ? 0 : ldexpf(1, 10 - exponent < 127 ? 10 - exponent : 127);
+    const int32_t exponent = (int32_t)(largest >> 23) - 127, wanted = 6 + (int32_t)element->bits - exponent;
+    return exponent == 127 ? 0 : ldexpf(1, wanted < 127 ? wanted : 127);
 }
 
 static float nearest_element(const clqi_element *element, int32_t zero_point, double level)
@@ -52,7 +53,8 @@ static uint64_t squared_error(const clqi_quantization *problem, const void *valu
         const float value = clqi_load_float(values, problem->dtype, clqi_member_index(group, member)) * unit;
         const float element = nearest_element(problem->element, scale->zero_point, (double)value * inverse);
         const double error = fmaf(-element, step, value);
-        sum += (uint64_t)rint(error * error);
+        /* Only a scale at the end of its dtype's range reaches this limit, and only with more than 4 bits. */
+        sum += (uint64_t)rint(error * error < 0x1p23 ? error * error : 0x1p23);
     }
     return sum;
 }
@@ -68,10 +70,10 @@ static bool candidate_at(const clqi_quantization *problem, const clqi_scale *pla
         *candidate = clqi_scale_from_byte(problem, (uint8_t)byte);
         return index <= CLQI_NVFP4_CODES_ABOVE + CLQI_NVFP4_CODES_BELOW;
     }
+    const bool is_signed = problem->rule == CLQ_RULE_SIGNED;
+    const int32_t denominator = is_signed ? problem->element->signed_denominator : problem->element->search_denominator;
     const float factor =
-        problem->rule == CLQ_RULE_SIGNED
-            ? (float)(CLQI_SIGNED_DENOMINATOR + CLQI_SIGNED_CANDIDATES_ABOVE - index) / CLQI_SIGNED_DENOMINATOR
-            : (float)(CLQI_SHRINK_DENOMINATOR - index) / CLQI_SHRINK_DENOMINATOR;
+        (float)(denominator + (is_signed ? CLQI_SIGNED_CANDIDATES_ABOVE : 0) - index) / (float)denominator;
     *candidate = *plain;
     candidate->step = copysignf(clqi_storable_scale(fabsf(plain->step) * factor, problem->scale_dtype), plain->step);
     return index < CLQI_SHRINK_CANDIDATES;
@@ -85,7 +87,7 @@ clqi_scale clqi_search_scale(const clqi_quantization *problem, const void *value
         return search_mx(problem, values, group, plain);
 
     /* A candidate must win by more than rounding can explain, so its true error is never above the plain scale's. */
-    const float unit = error_unit(clqi_largest_magnitude(range));
+    const float unit = error_unit(problem->element, clqi_largest_magnitude(range));
     const uint64_t measured = squared_error(problem, values, group, &plain, unit);
     /* Only a scale held at the end of its range passes the cap, which lets kernels saturate their sums. */
     const uint64_t cap = (group->count > 256 ? group->count : 256) << 15;

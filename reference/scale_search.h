@@ -8,11 +8,9 @@
 enum {
     CLQI_NVFP4_CODES_BELOW = 2,
     CLQI_NVFP4_CODES_ABOVE = 6,
-    /* Candidate k is the plain scale times (DENOMINATOR - k) / DENOMINATOR. */
+    /* With the element's denominator D, candidate k is the plain scale times (D - k) / D. */
     CLQI_SHRINK_CANDIDATES = 16,
-    CLQI_SHRINK_DENOMINATOR = 50,
-    /* Under `signed`, it is the plain scale times (DENOMINATOR + ABOVE - k) / DENOMINATOR. */
-    CLQI_SIGNED_DENOMINATOR = 36,
+    /* Under `signed`, it is the plain scale times (D + ABOVE - k) / D. */
     CLQI_SIGNED_CANDIDATES_ABOVE = 4,
 };
 

@@ -11,6 +11,9 @@ typedef struct clqi_element {
 
     bool is_integer;
     int32_t low, high;
+    /* A search's candidates are the plain scale over this apart; 0 if it has none. A finer grid gains less by clipping.
+     */
+    int32_t search_denominator, signed_denominator;
 
     int32_t mantissa_bits;
     int32_t min_exponent, max_exponent; /* of normal values */
@@ -33,6 +36,25 @@ const clqi_scheme *clqi_scheme_at(size_t index);
 static inline bool clqi_has_zero_points(const clqi_element *element)
 {
     return element->is_integer && element->low == 0;
+}
+
+/* The bits that a stored code takes up. A 6-bit float has a byte to itself. */
+static inline uint32_t clqi_code_bits(const clqi_element *element)
+{
+    return element->is_integer || element->bits == 4 ? element->bits : 8;
+}
+
+/* The fewest codes that fill whole bytes. */
+static inline uint32_t clqi_codes_in_whole_bytes(const clqi_element *element)
+{
+    const uint32_t bits = clqi_code_bits(element);
+    return bits % 2 ? 8 : bits % 4 ? 4 : 8 / bits;
+}
+
+/* Whether it is int4, or like int4 in another width. */
+static inline bool clqi_is_grouped_integer(const clq_scheme_info *scheme)
+{
+    return scheme->is_integer && scheme->block_columns != 0;
 }
 
 #endif

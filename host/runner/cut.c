@@ -40,8 +40,8 @@ static void follow_axis(clqi_cut *cut, const clq_tensor *view, const clq_quantiz
         else
             cut->steps[axis] = format->layout != CLQ_LAYOUT_ROWS ? 0 : is_grouped ? block : 1;
     }
-    /* Two 4-bit codes share a byte. */
-    narrow(&cut->steps[view->rank - 1], 2);
+    /* Eight codes of any width fill whole bytes. */
+    narrow(&cut->steps[view->rank - 1], CODES_IN_A_WORD);
 }
 
 void clqi_cut_for_format(clqi_cut *cut, const clqi_stored_tensor *tensor, clq_quantize_options format,

@@ -28,13 +28,13 @@ typedef struct clq_checkpoint_options {
     /* With several, separated by commas, the input is read once and each goes to OUTPUT/SCHEME. */
     const char *scheme;
     clq_scale_rule scale_rule;        /* for each scheme that has it */
-    uint64_t group_size;              /* int4; 0 takes the largest of 128, 64 and 32 that divides every layer */
+    uint64_t group_size;              /* of integers; 0 takes the largest of 128, 64 and 32 that divides every layer */
     const char *const *ignore;        /* patterns of layers to leave alone */
     const char *const *include;       /* patterns of layers to quantize that would be left alone */
     const char *const *layer_schemes; /* "PATTERN=SCHEME"; the first that matches a layer counts */
     clq_activations activations;
     const char *activation_table; /* the path of a JSON calibration table, keyed by module name */
-    bool asymmetric;              /* int4 */
+    bool asymmetric;              /* int2 to int7, and int8-group */
     bool dry_run;                 /* plan and report only. The output may then be NULL */
     bool force;                   /* replace a finished output, or an unfinished one of another job */
     const clq_team *team;         /* divides the shards between processes that share a file system */

@@ -12,7 +12,7 @@ typedef enum clq_scale_rule {
     CLQ_RULE_EVEN = 3,
     CLQ_RULE_MAX = 4,
     CLQ_RULE_SEARCH = 5,
-    CLQ_RULE_SIGNED = 6, /* symmetric int4: a search whose scales may be negative */
+    CLQ_RULE_SIGNED = 6, /* symmetric integers in groups: a search whose scales may be negative */
 } clq_scale_rule;
 
 typedef enum clq_layout {
@@ -76,8 +76,8 @@ typedef struct clq_quantize_options {
     int32_t axis;          /* negative counts from the end */
     clq_dtype scale_dtype; /* of float scales: f32 (default), f16 or bf16. Codes come from the stored scale */
     float global_scale;    /* nvfp4; 0 derives it from the tensor */
-    bool asymmetric;       /* int4: codes and zero points are 0..15. uint8 always has zero points */
-    bool biased_codes;     /* signed integers are stored as q + 8 or q + 128, as compressed-tensors packs them */
+    bool asymmetric;       /* integers in groups: codes and zero points are unsigned, as uint8's always are */
+    bool biased_codes;     /* signed integers are stored as q + 2^(bits - 1), as in compressed-tensors */
     bool given_scales;     /* the output's scales and zero points are read, not written (float-scaled schemes) */
     bool allow_not_finite; /* MX: encode NaN and infinity. Otherwise they are CLQ_NOT_FINITE, naming the first */
     /* How much each column's error matters to a search: the mean square of the activations that multiply it, in any
@@ -90,7 +90,7 @@ typedef struct clq_quantize_options {
 
 /* A quantized tensor. A part that the scheme lacks has the dtype CLQ_DTYPE_DEFAULT. */
 typedef struct clq_quantized {
-    clq_tensor codes;        /* u8, or i8 for unbiased int8 */
+    clq_tensor codes;        /* u8, or i8 for unbiased 8-bit integers */
     clq_tensor scales;       /* u8 (E8M0, E4M3) or a float dtype */
     clq_tensor zero_points;  /* i32, shaped as the scales */
     clq_tensor global_scale; /* f32 [1] */

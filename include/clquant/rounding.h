@@ -76,7 +76,7 @@ typedef struct clq_rounding_options {
     size_t size;
     float damping;    /* the share of the mean diagonal that is first added to the Hessian's diagonal; 0 means 0.01 */
     float correction; /* the share of the miss to make up for, at most 1; 0 means 0.5, and below 0 means none */
-    bool positive_scales; /* symmetric int4 gets no negative scale, for a loader that cannot take one */
+    bool positive_scales; /* symmetric integers get no negative scale, for a loader that cannot take one */
     /* The format that it will be used for, if known. Small groups then stay together in the order of rounding, and
      * their scales are chosen with the feedback in view, which loses less. Any other format still works. */
     const clq_quantize_options *format;

@@ -5,7 +5,6 @@
 
 #define CODE_MASK ((1U << ELEMENT_BITS) - 1)
 #define CODE_SIGN (1U << (ELEMENT_BITS - 1))
-#define CODES_PER_BYTE (ELEMENT_BITS == 4 ? 2 : 1)
 
 #ifdef ELEMENT_LOW
 #define IS_INTEGER 1
@@ -14,6 +13,13 @@
 #define IS_INTEGER 0
 #define HAS_ZERO_POINTS 0
 #endif
+
+/* A row of codes is a little-endian stream of bits, in which a 6-bit float has a byte to itself. */
+#define CODE_BITS (IS_INTEGER || ELEMENT_BITS == 4 ? ELEMENT_BITS : 8)
+#if CODE_BITS == 4 || CODE_BITS == 8
+#define CODES_PER_BYTE (8 / CODE_BITS)
+#endif
+#define CODE_BYTES(count) (((count)*CODE_BITS + 7) / 8)
 
 /* Adding this rounds a small float to an integer, which is left in the low bits in two's complement. */
 #define INTEGER_ROUNDER 0x1.8p23f

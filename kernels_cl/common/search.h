@@ -109,7 +109,7 @@ INLINE lane_uint scale_sign(value_range range)
 INLINE lane_float error_unit(value_range range)
 {
     const lane_uint field = largest_of(range) >> 23;
-    return as_lane_float(field >= 254U ? 0U : least(264U - field, 254U) << 23);
+    return as_lane_float(field >= 254U ? 0U : least(260U + ELEMENT_BITS - field, 254U) << 23);
 }
 
 INLINE search_scale search_candidate(group_scale plain, value_range range, int term,
@@ -176,7 +176,8 @@ INLINE group_scale search_end(group_scale plain, value_range range, const SEARCH
 
 INLINE lane_uint search_term(search_value x, search_scale candidate)
 {
-    return search_total(search_add(EMPTY_TALLY, x, candidate));
+    const lane_uint term = search_total(search_add(EMPTY_TALLY, x, candidate));
+    return IS_INTEGER && ELEMENT_BITS > 4 ? least(term, 1U << 23) : term;
 }
 
 #endif

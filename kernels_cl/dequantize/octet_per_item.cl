@@ -1,6 +1,7 @@
 /* Dequantization for GPUs: a work-item loads 8 codes at once, and stores their values 16 bytes at a time.
  * Defined by: reference/quantize.c, bit for bit.
  * Assumes:    rectangles that are whole octets wide; 16-byte aligned arrays. */
+#include "common/code_octets.h"
 #include "dequantize/contract.h"
 
 __kernel void dequantize(DEQUANTIZE_PARAMETERS)
@@ -14,13 +15,12 @@ __kernel void dequantize(DEQUANTIZE_PARAMETERS)
         number = row / problem.group_rows * problem.groups_across +
                  (octet * 8 - row * problem.columns) / problem.group_columns;
     const group_scale scale = load_scale(scales, zero_points, number * problem.scale_stride, &problem);
-    const ulong packed =
-        CODES_PER_BYTE == 2 ? ((__global const uint *)codes)[octet] : ((__global const ulong *)codes)[octet];
+    const ulong packed = load_code_octet(codes, octet);
 
     uint bits[8];
 #pragma unroll
     for (int i = 0; i < 8; i++)
-        bits[i] = decode((uint)(packed >> i * (8 / CODES_PER_BYTE)) & CODE_MASK, scale, &problem);
+        bits[i] = decode((uint)(packed >> i * CODE_BITS) & CODE_MASK, scale, &problem);
     const uint8 values = vload8(0, bits);
     __global uint4 *target = (__global uint4 *)(output + octet * 8);
     if (FLOAT_TYPE == TYPE_F32) {

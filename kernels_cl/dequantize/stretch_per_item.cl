@@ -2,16 +2,22 @@
  * Defined by: reference/quantize.c, bit for bit.
  * Options:    VALUES_PER_ITEM.
  * Assumes:    rectangles that are whole vectors wide. */
+#include "common/code_octets.h"
 #include "common/runs.h"
 #include "dequantize/contract.h"
 
 INLINE ushort16 load_codes(__global const uchar *codes, ulong index)
 {
-#if CODES_PER_BYTE == 2
+#if CODE_BITS == 4
     const uint8 pairs = CONVERT(LOAD(uchar8, codes + index / 2), uint8);
     return as_ushort16(pairs | pairs << 12) & (ushort)CODE_MASK;
-#else
+#elif CODE_BITS == 8
     return CONVERT(LOAD(uchar16, codes + index), ushort16) & (ushort)CODE_MASK;
+#else
+    const ulong low = load_code_octet(codes, index / 8), high = load_code_octet(codes, index / 8 + 1);
+    const uint4 quads = (uint4)(low, low >> 4 * CODE_BITS, high, high >> 4 * CODE_BITS);
+    const uint4 shifts = (uint4)(0, 1, 2, 3) * CODE_BITS;
+    return CONVERT(quads.s0000111122223333 >> (uint16)(shifts, shifts, shifts, shifts) & CODE_MASK, ushort16);
 #endif
 }
 

@@ -145,7 +145,7 @@ INLINE void encode_any_batch(batch work, const batch_scales *all, __global uchar
 {
 #pragma nounroll
     for (uint at = 0; at < work.groups * work.length; at += LANES)
-        encode_vector(work.values + at, scale_of(all, at / work.length), codes + at / CODES_PER_BYTE, problem);
+        encode_vector(work.values + at, scale_of(all, at / work.length), codes + CODE_BYTES(at), problem);
 }
 
 #if HAS_X86_BYTES
@@ -178,14 +178,14 @@ INLINE void encode_whole_batch(batch work, const batch_scales *all, const thresh
             prefetch_run(work.values + at + run * RUN + 16 * BATCHES_AT_ONCE * work.length +
                          PREFETCH_DISTANCE / sizeof(stored_float));
 #if ENCODES_IN_WORDS
-        if (encode_quad_in_words(work.values + at, all->word_origins + at / RUN, codes + at / CODES_PER_BYTE, streams))
+        if (encode_quad_in_words(work.values + at, all->word_origins + at / RUN, codes + CODE_BYTES(at), streams))
             continue;
 #endif
         uint16 words[4];
 #pragma unroll
         for (uint run = 0; run < 4; run++)
             words[run] = encode_run_of_batch(work, all, ties, at / RUN + run);
-        store_quad(work.values + at, words, codes + at / CODES_PER_BYTE, streams, problem);
+        store_quad(work.values + at, words, codes + CODE_BYTES(at), streams, problem);
     }
 }
 
@@ -222,12 +222,12 @@ __kernel void quantize(QUANTIZE_PARAMETERS)
 #pragma nounroll
         for (uint i = 0; i < count; i++, first += 16)
             encode_whole_batch((batch){input + first * length, 16, length}, &all[i], &ties,
-                               codes + first * length / CODES_PER_BYTE, &problem);
+                               codes + CODE_BYTES(first * length), &problem);
     }
     if (first < end) {
         const batch rest = {input + first * length, (uint)(end - first), length};
         choose_scales(rest, batch_range(rest), first, all, scales, zero_points, not_finite, &problem);
-        encode_any_batch(rest, all, codes + first * length / CODES_PER_BYTE, &problem);
+        encode_any_batch(rest, all, codes + CODE_BYTES(first * length), &problem);
     }
     FINISH_STREAMING();
 }

@@ -70,7 +70,7 @@ INLINE uint encode_quads(strip work, const group_scale *chosen, __global uchar *
     }
     for (ulong row = 0; row < work.rows; row++) {
         __global const stored_float *values = work.values + row * work.stride;
-        __global uchar *row_codes = codes + row * work.stride / CODES_PER_BYTE;
+        __global uchar *row_codes = codes + CODE_BYTES(row * work.stride);
         const bool streams = problem->streams_output && (size_t)row_codes % 64 == 0;
         for (uint at = 0; at < columns; at += QUAD) {
             uint16 words[4];
@@ -81,7 +81,7 @@ INLINE uint encode_quads(strip work, const group_scale *chosen, __global uchar *
                 words[run] = encode_run(values + i * LANES, (group_scale){0, steps[i], inverses[i], zero_points[i]},
                                         (group_scale){0, steps[i + 1], inverses[i + 1], zero_points[i + 1]});
             }
-            store_quad(values + at, words, row_codes + at / CODES_PER_BYTE, streams, problem);
+            store_quad(values + at, words, row_codes + CODE_BYTES(at), streams, problem);
         }
     }
     return columns;
@@ -117,11 +117,11 @@ __kernel void quantize(QUANTIZE_PARAMETERS)
             flag_if_not_finite(F32_INFINITY, not_finite);
     }
 
-    const uint done = any_lane(is_unusual) ? 0 : encode_quads(work, chosen, codes + first / CODES_PER_BYTE, &problem);
+    const uint done = any_lane(is_unusual) ? 0 : encode_quads(work, chosen, codes + CODE_BYTES(first), &problem);
     for (ulong row = 0; row < work.rows; row++) {
         for (uint at = done; at < work.columns; at += LANES) {
             const ulong index = first + row * width + at;
-            encode_vector(input + index, chosen[at / LANES], codes + index / CODES_PER_BYTE, &problem);
+            encode_vector(input + index, chosen[at / LANES], codes + CODE_BYTES(index), &problem);
         }
     }
     FINISH_STREAMING();

@@ -1,4 +1,5 @@
-/* For GPUs: encodes eight values, and writes their codes with one store. */
+/* For GPUs: encodes eight values, and writes their codes. */
+#include "common/code_octets.h"
 #include "common/octets.h"
 #include "quantize/contract.h"
 
@@ -17,9 +18,6 @@ INLINE void encode_octet(const float *values, group_scale scale, __global uchar 
     ulong packed = 0;
 #pragma unroll
     for (int i = 0; i < 8; i++)
-        packed |= (ulong)encode(values[i], scale, problem) << i * (8 / CODES_PER_BYTE);
-    if (CODES_PER_BYTE == 2)
-        ((__global uint *)codes)[index / 8] = (uint)packed;
-    else
-        ((__global ulong *)codes)[index / 8] = packed;
+        packed |= (ulong)encode(values[i], scale, problem) << i * CODE_BITS;
+    store_code_octet(packed, codes, index / 8);
 }

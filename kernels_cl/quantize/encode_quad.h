@@ -102,16 +102,46 @@ INLINE uint16 code_bytes(__global const stored_float *runs, const uint16 *words,
 
 #endif
 
+#if CODE_BITS != 4 && CODE_BITS != 8
+
+#define KEPT_BYTE(i) ((i) < 2 * CODE_BITS ? (i) / CODE_BITS * 8 + (i) % CODE_BITS : 0)
+#define KEPT_WORD(i) ((i) < 4 * CODE_BITS ? (i) / CODE_BITS * 8 + (i) % CODE_BITS : 0)
+#define EIGHT(f, i) f(i), f(i + 1), f(i + 2), f(i + 3), f(i + 4), f(i + 5), f(i + 6), f(i + 7)
+
+/* Packs 64 codes into CODE_BITS ulongs: neighbours join until eight share a ulong, and then the gaps close. */
+INLINE void store_stream(uint16 bytes, __global uchar *target)
+{
+    const uint16 pairs =
+        sum_byte_pairs(0x00010001U + (0x01000100U << CODE_BITS), as_uint16(as_ulong8(bytes).s02461357));
+    const ulong8 quads = as_ulong8(sum_word_pairs(pairs, 1U + (0x10000U << 2 * CODE_BITS)));
+    const ulong8 octets = (quads & 0xFFFFFFFFUL) | quads >> 32 << 4 * CODE_BITS;
+    const uint4 kept = as_uint4((uchar16)(EIGHT(KEPT_BYTE, 0), EIGHT(KEPT_BYTE, 8)));
+    const ushort32 lanes = WORDS(X86(pshufb, char64, char32, as_uint16(octets), ((uint16)(kept, kept, kept, kept))));
+    const ulong8 stream = as_ulong8(__builtin_shufflevector(lanes, lanes, EIGHT(KEPT_WORD, 0), EIGHT(KEPT_WORD, 8),
+                                                            EIGHT(KEPT_WORD, 16), EIGHT(KEPT_WORD, 24)));
+    if (CODE_BITS & 4)
+        STORE(ulong4, target, stream.lo);
+    if (CODE_BITS & 2)
+        STORE(ulong2, target + 8 * (CODE_BITS & 4), CODE_BITS & 4 ? stream.s45 : stream.s01);
+    if (CODE_BITS & 1)
+        STORE(ulong, target + 8 * (CODE_BITS - 1), stream[CODE_BITS - 1]);
+}
+
+#endif
+
 /* `target` must be aligned to 64 bytes if it `streams`. The shuffles undo the order that packing within lanes leaves.
  */
 INLINE void store_code_bytes(uint16 first, uint16 second, __global uchar *target, bool streams)
 {
-#if CODES_PER_BYTE == 2
+#if CODE_BITS == 4
     const uint16 pairs = pack_unsigned(sum_byte_pairs(first, 0x10011001U), sum_byte_pairs(second, 0x10011001U));
     STORE_OR_STREAM(uint16, target, pairs.s048C159D26AE37BF, streams);
-#else
+#elif CODE_BITS == 8
     STORE_OR_STREAM(ulong8, target, as_ulong8(first).s02461357, streams);
     STORE_OR_STREAM(ulong8, target + 64, as_ulong8(second).s02461357, streams);
+#else
+    store_stream(first, target);
+    store_stream(second, target + CODE_BYTES(64));
 #endif
 }
 

@@ -1,4 +1,4 @@
-/* Quantization of any shape and grouping: a work-item for each scale, then one for each byte of codes.
+/* Quantization of any shape and grouping: a work-item for each scale, then one for each eight codes.
  * Defined by: reference/quantize.c, bit for bit. */
 #define SEARCH_SUM ulong
 #include "common/groups.h"
@@ -35,17 +35,19 @@ __kernel void choose_scales(QUANTIZE_PARAMETERS)
     store_scale(scales, zero_points, number, scale.stored, scale.zero_point, &problem);
 }
 
-__kernel void encode_bytes(QUANTIZE_PARAMETERS)
+__kernel void encode_octets(QUANTIZE_PARAMETERS)
 {
-    const ulong row_bytes = (problem.code_columns + CODES_PER_BYTE - 1) / CODES_PER_BYTE;
-    const ulong column = get_global_id(0) % row_bytes * CODES_PER_BYTE;
-    const ulong index = get_global_id(0) / row_bytes * problem.code_columns + column;
+    const ulong octets = (problem.code_columns + 7) / 8;
+    const ulong row = get_global_id(0) / octets, column = get_global_id(0) % octets * 8;
+    const ulong index = row * problem.code_columns + column;
     if (index >= problem.extent[0] * problem.extent[1] * problem.extent[2])
         return;
-    uint byte = 0;
-    for (uint i = 0; i < CODES_PER_BYTE && column + i < problem.code_columns; i++) {
+    const uint count = (uint)LESSER(problem.code_columns - column, 8UL);
+    ulong stream = 0;
+    for (uint i = 0; i < count; i++) {
         const group_scale scale = load_scale(scales, zero_points, group_of_index(index + i, &problem), &problem);
-        byte |= encode(widen(input[index + i], FLOAT_TYPE), scale, &problem) << 4 * i;
+        stream |= (ulong)encode(widen(input[index + i], FLOAT_TYPE), scale, &problem) << i * CODE_BITS;
     }
-    codes[get_global_id(0)] = (uchar)byte;
+    for (uint i = 0; i < CODE_BYTES(count); i++)
+        codes[row * CODE_BYTES(problem.code_columns) + CODE_BYTES(column) + i] = (uchar)(stream >> 8 * i);
 }

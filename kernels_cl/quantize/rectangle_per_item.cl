@@ -28,17 +28,16 @@ INLINE void encode_row(__global const stored_float *values, ulong count, ulong a
             prefetch_run(values + at + run * RUN + ahead);
             words[run] = encode_run(values + at + run * RUN, scale, scale);
         }
-        store_quad(values + at, words, codes + at / CODES_PER_BYTE, streams, problem);
+        store_quad(values + at, words, codes + CODE_BYTES(at), streams, problem);
     }
 #endif
     for (; at + LANES <= count; at += LANES)
-        encode_vector(values + at, scale, codes + at / CODES_PER_BYTE, problem);
-    for (; at < count; at += CODES_PER_BYTE) {
-        const bool has_pair = CODES_PER_BYTE == 2 && at + 1 < count;
-        uint16 stored = values[at];
-        stored.s1 = values[at + has_pair];
-        const uint16 pair = encode(widen(stored, FLOAT_TYPE), scale, problem);
-        codes[at / CODES_PER_BYTE] = (uchar)(pair.s0 | (has_pair ? pair.s1 << 4 : 0));
+        encode_vector(values + at, scale, codes + CODE_BYTES(at), problem);
+    if (at < count) {
+        uint16 stored = 0;
+        for (uint i = 0; at + i < count; i++)
+            stored[i] = values[at + i];
+        store_some_codes(encode(widen(stored, FLOAT_TYPE), scale, problem), (uint)(count - at), codes + CODE_BYTES(at));
     }
 }
 
@@ -46,7 +45,7 @@ __kernel void quantize(QUANTIZE_PARAMETERS)
 {
     const ulong groups_per_item = GREATER(VALUES_PER_ITEM / (problem.group_rows * problem.group_columns), 1UL);
     const ulong end = LESSER(problem.group_count, (get_global_id(0) + 1) * groups_per_item);
-    const ulong row_bytes = (problem.columns + CODES_PER_BYTE - 1) / CODES_PER_BYTE;
+    const ulong row_bytes = CODE_BYTES(problem.columns);
     const ulong ahead = problem.group_rows > 1
                             ? problem.group_columns
                             : GREATER(problem.group_columns, PREFETCH_DISTANCE / sizeof(stored_float));
@@ -68,7 +67,7 @@ __kernel void quantize(QUANTIZE_PARAMETERS)
         }
         const bool is_in_bounds = !is_out_of_bounds(range, scale).s0;
         __global uchar *group_codes =
-            codes + group.first / problem.columns * row_bytes + group.first % problem.columns / CODES_PER_BYTE;
+            codes + group.first / problem.columns * row_bytes + CODE_BYTES(group.first % problem.columns);
         for (ulong row = 0; row < group.rows; row++)
             encode_row(input + group.first + row * problem.columns, group.columns, ahead, scale, is_in_bounds,
                        group_codes + row * row_bytes, &problem);

@@ -2,14 +2,33 @@
 #include "common/runs.h"
 #include "quantize/contract.h"
 
+/* Two streams of eight codes. */
+INLINE ulong2 pack_octets(uint16 codes)
+{
+    const uint8 pairs = codes.even | codes.odd << CODE_BITS;
+    const ulong4 quads = CONVERT(pairs.even | pairs.odd << 2 * CODE_BITS, ulong4);
+    return quads.even | quads.odd << 4 * CODE_BITS;
+}
+
+/* Stores the first `count` codes, and pads them to a byte with zeros. */
+INLINE void store_some_codes(uint16 codes, uint count, __global uchar *target)
+{
+    const ulong2 octets =
+        pack_octets((uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15) < count ? codes : 0U);
+    for (uint i = 0; i < CODE_BYTES(count); i++)
+        target[i] = (uchar)(i < CODE_BITS ? octets.x >> 8 * i : octets.y >> 8 * (i - CODE_BITS));
+}
+
 INLINE void encode_vector(__global const stored_float *values, group_scale scale, __global uchar *target,
                           const quantization_arguments *problem)
 {
     const uint16 codes = encode(load_floats(values), scale, problem);
-#if CODES_PER_BYTE == 2
+#if CODE_BITS == 4
     STORE(uchar8, target, CONVERT(as_ulong8(codes) | as_ulong8(codes) >> 28, uchar8));
-#else
+#elif CODE_BITS == 8
     STORE(uchar16, target, CONVERT(codes, uchar16));
+#else
+    store_some_codes(codes, LANES, target);
 #endif
 }
 

@@ -91,7 +91,7 @@ ASSERT_SIZE(feedback_arguments, 160);
 /* clqi_code_packing */
 typedef struct packing_arguments {
     long rows, columns, stride;
-    unsigned codes_per_byte, flipped_bits;
+    unsigned code_bits, flipped_bits;
 } packing_arguments;
 ASSERT_SIZE(packing_arguments, 32);
 

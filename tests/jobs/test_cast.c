@@ -34,6 +34,7 @@ static const clq_quantize_options formats[] = {
     FORMAT("int4", .group_size = 7, .asymmetric = true, .scale_rule = CLQ_RULE_MAX),
     FORMAT("int4", .grouping = CLQ_GROUPING_TENSOR, .scale_rule = CLQ_RULE_MAX),
     FORMAT("int4", .grouping = CLQ_GROUPING_TENSOR),
+    FORMAT("int3", .group_size = 7),
 };
 
 static void check_format(const clq_tensor *values, const clq_quantize_options *format, uint64_t tile_bytes)

@@ -83,6 +83,48 @@ static void signed_scales_gain_over_the_search(void **state)
     }
 }
 
+/* The best of `steps` scales between a quarter of max's and max's, in double precision. */
+static long double least_error(const float *group, int bits, int steps)
+{
+    const double high = (1 << (bits - 1)) - 1;
+    double largest = 0, least = INFINITY;
+    for (size_t i = 0; i < 128; i++)
+        largest = fmax(largest, fabsf(group[i]));
+    for (int step = 0; step < steps; step++) {
+        const double scale = largest / (high + 0.5) * (1 - 0.75 * step / steps);
+        double error = 0;
+        for (size_t i = 0; i < 128; i++) {
+            const double miss = group[i] - scale * fmin(fmax(rint(group[i] / scale), -high - 1), high);
+            error += miss * miss;
+        }
+        least = fmin(least, error);
+    }
+    return least;
+}
+
+static void every_width_comes_near_a_far_finer_search(void **state)
+{
+    (void)state;
+    static const char *const schemes[] = {[2] = "int2", "int3", "int4", "int5", "int6", "int7", "int8-group"};
+    clqi_fill_gaussian(values, CLQ_F32, COUNT, 7);
+    for (int bits = 2; bits <= 8; bits++) {
+        const clq_quantize_options options = {.scheme = schemes[bits]};
+        long double *errors = group_errors(options, CLQ_RULE_SEARCH, 128), ours = 0, finer = 0;
+        long double *signed_errors = group_errors(options, CLQ_RULE_SIGNED, 128), with_signs = 0;
+        for (size_t group = 0; group < 128; group++) {
+            ours += errors[group];
+            with_signs += signed_errors[group];
+            finer += least_error(values + 128 * group, bits, 1024);
+        }
+        const double shortfall = 10 * log10((double)(ours / finer));
+        print_message("%s gains %.2f dB, %.2f dB short of the finer search; signed gains %.2f dB more\n", schemes[bits],
+                      gain_over_plain(options, CLQ_RULE_MAX, 128), shortfall, 10 * log10((double)(ours / with_signs)));
+        assert_true(shortfall < 0.05);
+        free(errors);
+        free(signed_errors);
+    }
+}
+
 static void search_is_never_worse_on_hard_groups(void **state)
 {
     (void)state;
@@ -97,6 +139,8 @@ static void search_is_never_worse_on_hard_groups(void **state)
         {{.scheme = "int4"}, 128},
         {{.scheme = "int4", .asymmetric = true, .scale_dtype = CLQ_BF16}, 32},
         {{.scheme = "int4", .arithmetic = CLQ_ARITHMETIC_RECIPROCAL, .scale_dtype = CLQ_F16}, 8},
+        {{.scheme = "int2", .asymmetric = true}, 64},
+        {{.scheme = "int8-group", .scale_dtype = CLQ_F16}, 128},
     };
     for (size_t i = 0; i < CLQI_COUNT(cases); i++) {
         const clq_tensor input = matrix_of(CLQ_F32, COUNT / cases[i].group, cases[i].group, values);
@@ -115,6 +159,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(search_gains_on_gaussian_weights),
         cmocka_unit_test(signed_scales_gain_over_the_search),
+        cmocka_unit_test(every_width_comes_near_a_far_finer_search),
         cmocka_unit_test(search_is_never_worse_on_hard_groups),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,7 +9,11 @@ uint64_t clqi_format_row_step(const clq_quantize_options *format)
 {
     if (strcmp(format->scheme, "fp8-block") == 0)
         return 128;
-    return format->asymmetric ? 8 : 1;
+    /* The zero points of that many rows fill whole words. */
+    const clq_scheme_info *scheme = NULL;
+    if (!format->asymmetric || clq_scheme_find(format->scheme, &scheme, NULL) != CLQ_OK)
+        return 1;
+    return 32 % scheme->bits ? 32 : 32 / scheme->bits;
 }
 
 static clq_status read_transposed(clqi_reader *reader, const clqi_location *location, uint64_t first_row,

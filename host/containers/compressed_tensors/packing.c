@@ -4,11 +4,17 @@
 
 #include "base/size.h"
 
-void clqi_pack_zero_points(const int32_t *zero_points, uint64_t rows, uint64_t groups, uint32_t *packed)
+void clqi_pack_zero_points(const int32_t *zero_points, uint64_t rows, uint64_t groups, uint32_t bits, uint32_t *packed)
 {
-    memset(packed, 0, clqi_divide_up(rows, 8) * groups * sizeof *packed);
+    memset(packed, 0, clqi_divide_up(rows * bits, 32) * groups * sizeof *packed);
     for (uint64_t row = 0; row < rows; row++) {
-        for (uint64_t group = 0; group < groups; group++)
-            packed[row / 8 * groups + group] |= (uint32_t)zero_points[row * groups + group] << (row % 8 * 4);
+        uint32_t *words = packed + row * bits / 32 * groups;
+        const uint32_t shift = row * bits % 32;
+        for (uint64_t group = 0; group < groups; group++) {
+            const uint32_t zero_point = (uint32_t)zero_points[row * groups + group];
+            words[group] |= zero_point << shift;
+            if (shift + bits > 32)
+                words[groups + group] |= zero_point >> (32 - shift);
+        }
     }
 }

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* Eight rows go in one word, the first in the lowest bits. */
-void clqi_pack_zero_points(const int32_t *zero_points, uint64_t rows, uint64_t groups, uint32_t *packed);
+/* Each group's zero points are one little-endian stream of bits, which runs down the rows. */
+void clqi_pack_zero_points(const int32_t *zero_points, uint64_t rows, uint64_t groups, uint32_t bits, uint32_t *packed);
 
 #endif

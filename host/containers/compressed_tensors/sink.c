@@ -53,9 +53,10 @@ static clq_status write_zero_points(clqi_tile_writer *writer, size_t tensor, uin
 {
     const uint64_t stride = stored_row_bytes(writer, tensor, CLQI_WEIGHT_ZERO_POINTS);
     CLQI_TRY(clqi_scratch_reserve(&writer->staging, clq_tensor_bytes(points), error));
-    clqi_pack_zero_points(points->data, points->shape[0], points->shape[1], writer->staging.data);
-    return write_part(writer, tensor, CLQI_WEIGHT_ZERO_POINTS, row / 8 * stride, writer->staging.data,
-                      clqi_divide_up(points->shape[0], 8) * stride, error);
+    const uint32_t bits = writer->sink->plan->choices[tensor].format->scheme->bits;
+    clqi_pack_zero_points(points->data, points->shape[0], points->shape[1], bits, writer->staging.data);
+    return write_part(writer, tensor, CLQI_WEIGHT_ZERO_POINTS, row * bits / 32 * stride, writer->staging.data,
+                      clqi_divide_up(points->shape[0] * bits, 32) * stride, error);
 }
 
 static clq_status write_quantized(clqi_tile_writer *writer, clqi_tile tile, const clq_quantized *quantized,

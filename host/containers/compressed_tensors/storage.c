@@ -7,6 +7,12 @@
 #include "base/size.h"
 #include "base/text.h"
 
+#define GROUPED_INTEGERS(name)                                                                       \
+    {                                                                                                \
+        .scheme = (name), .format = "pack-quantized", .codes = CLQI_STORED_I32, .strategy = "group", \
+        .takes_groups = true                                                                         \
+    }
+
 static const clqi_storage storages[] = {
     {.scheme = "mxfp4",
      .format = "mxfp4-pack-quantized",
@@ -46,7 +52,13 @@ static const clqi_storage storages[] = {
      .strategy = "channel",
      .input_strategy = "token",
      .input_max = 127},
-    {.scheme = "int4", .format = "pack-quantized", .codes = CLQI_STORED_I32, .strategy = "group", .takes_groups = true},
+    GROUPED_INTEGERS("int4"),
+    GROUPED_INTEGERS("int2"),
+    GROUPED_INTEGERS("int3"),
+    GROUPED_INTEGERS("int5"),
+    GROUPED_INTEGERS("int6"),
+    GROUPED_INTEGERS("int7"),
+    GROUPED_INTEGERS("int8-group"),
 };
 
 /* Kernels that multiply in int8 want their weights unpacked. */
@@ -62,8 +74,13 @@ static const struct {
     const char *name;
     clqi_preset preset;
 } usual_names[] = {
+    {"W2A16", {"int2", CLQ_ACTIVATIONS_NONE, false}},
+    {"W3A16", {"int3", CLQ_ACTIVATIONS_NONE, false}},
     {"W4A16", {"int4", CLQ_ACTIVATIONS_NONE, false}},
     {"W4A16_ASYM", {"int4", CLQ_ACTIVATIONS_NONE, true}},
+    {"W5A16", {"int5", CLQ_ACTIVATIONS_NONE, false}},
+    {"W6A16", {"int6", CLQ_ACTIVATIONS_NONE, false}},
+    {"W7A16", {"int7", CLQ_ACTIVATIONS_NONE, false}},
     {"W8A16", {"int8", CLQ_ACTIVATIONS_NONE, false}},
     {"W8A8", {"int8", CLQ_ACTIVATIONS_DYNAMIC, false}},
     {"FP8_DYNAMIC", {"fp8", CLQ_ACTIVATIONS_DYNAMIC, false}},
@@ -169,7 +186,7 @@ clqi_part_layout clqi_format_part(const clqi_format *format, clqi_weight_part pa
     const uint64_t groups = clqi_format_group(format) ? shape[1] / clqi_format_group(format) : 1;
     if (part == CLQI_WEIGHT_VALUES) {
         const char *name = clqi_format_is_packed(format) ? "weight_packed" : "weight";
-        const uint64_t width = clqi_divide_up(shape[1], clqi_stored_dtype_bits(codes) / format->scheme->bits);
+        const uint64_t width = clqi_divide_up(shape[1] * format->scheme->bits, clqi_stored_dtype_bits(codes));
         return (clqi_part_layout){name, codes, 2, {shape[0], width}};
     }
     if (part == CLQI_WEIGHT_SCALES) {
@@ -179,7 +196,8 @@ clqi_part_layout clqi_format_part(const clqi_format *format, clqi_weight_part pa
         return (clqi_part_layout){"weight_scale", dtype, 2, {shape[0] / format->scheme->block_rows, groups}};
     }
     if (part == CLQI_WEIGHT_ZERO_POINTS && format->options.asymmetric)
-        return (clqi_part_layout){"weight_zero_point", CLQI_STORED_I32, 2, {clqi_divide_up(shape[0], 8), groups}};
+        return (clqi_part_layout){
+            "weight_zero_point", CLQI_STORED_I32, 2, {clqi_divide_up(shape[0] * format->scheme->bits, 32), groups}};
     if (part == CLQI_WEIGHT_GLOBAL_SCALE && has_global_scale)
         return (clqi_part_layout){"weight_global_scale", CLQI_STORED_F32, 1, {1}};
     if (part == CLQI_WEIGHT_SHAPE && codes == CLQI_STORED_I32)

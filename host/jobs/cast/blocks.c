@@ -15,7 +15,7 @@ enum {
 /* The bits that a code takes up. */
 static uint32_t code_bits(const clqi_checked_tile *tile)
 {
-    return tile->description.problem.element->bits == 4 ? 4 : 8;
+    return clqi_code_bits(tile->description.problem.element);
 }
 
 static uint64_t arrange(const clqi_arrangement *layout, uint64_t index)
@@ -23,18 +23,15 @@ static uint64_t arrange(const clqi_arrangement *layout, uint64_t index)
     return layout->rows ? clqi_arranged_index(layout, index / layout->columns, index % layout->columns) : index;
 }
 
-/* Counts in codes, not bytes. */
-static uint64_t code_slot(const clqi_checked_tile *tile, uint64_t index)
+/* Counts in bits. */
+static uint64_t code_position(const clqi_checked_tile *tile, uint64_t index)
 {
-    const uint64_t columns = tile->description.groups.columns;
-    return code_bits(tile) == 4 && columns % 2 ? index + index / columns
-                                               : arrange(&tile->description.code_arrangement, index);
+    return clqi_code_position(&tile->description.problem, arrange(&tile->description.code_arrangement, index));
 }
 
 static uint32_t code_at(const clqi_checked_tile *tile, const uint8_t *codes, uint64_t index)
 {
-    const uint64_t slot = code_slot(tile, index);
-    return code_bits(tile) == 4 ? codes[slot / 2] >> slot % 2 * 4 & 0xFU : codes[slot];
+    return clqi_field_load(codes, code_position(tile, index), code_bits(tile));
 }
 
 static clq_dtype dtype_of(const clqi_checked_tile *tile, int array)
@@ -89,11 +86,10 @@ void clqi_block_mend(const clqi_checked_tile *tile, uint64_t block)
                    clq_dtype_size(dtype_of(tile, array)));
     const clqi_group group = clqi_group_at(&tile->description.groups, block);
     for (uint64_t member = 0; member < group.count; member++) {
-        const uint64_t slot = code_slot(tile, clqi_member_index(&group, member));
-        const uint64_t byte = slot * code_bits(tile) / 8;
-        const unsigned mask = code_bits(tile) == 4 ? 0xFU << slot % 2 * 4 : 0xFF;
+        const uint64_t index = clqi_member_index(&group, member);
         uint8_t *found = tile->found[CLQI_PART_CODES];
-        found[byte] ^= (found[byte] ^ ((const uint8_t *)tile->expected[CLQI_PART_CODES])[byte]) & mask;
+        clqi_field_flip(found, code_position(tile, index),
+                        code_at(tile, found, index) ^ code_at(tile, tile->expected[CLQI_PART_CODES], index));
     }
 }
 
@@ -136,7 +132,7 @@ static void describe_codes(const clqi_checked_tile *tile, const clqi_group *grou
     clqi_write_format(writer, "  %-16s %-30s %-8s %s\n", "position", "input", "expected", "found");
     for (uint64_t member = first; member < clqi_min(first + SHOWN_VALUES, group->count); member++) {
         const uint64_t index = clqi_member_index(group, member);
-        const int digits = (int)code_bits(tile) / 4;
+        const int digits = (int)(code_bits(tile) + 3) / 4;
         clqi_write_format(writer, "  %-16s ", position_of(tile, index).chars);
         const size_t start = writer->length;
         write_element(writer, (const char *)values->data + index * clq_dtype_size(values->dtype), values->dtype);

@@ -180,7 +180,8 @@ static clq_status try_other_formats(check_job *job, const clq_quantize_options *
     for (const clq_scale_rule *rule = scheme->rules; *rule != CLQ_RULE_DEFAULT; rule++) {
         clq_quantize_options other = *requested;
         other.scale_rule = *rule;
-        if (*rule != requested->scale_rule && requested->given_scales)
+        if ((*rule != requested->scale_rule && requested->given_scales) ||
+            (*rule == CLQ_RULE_SIGNED && requested->asymmetric))
             continue;
         if (*rule != requested->scale_rule)
             CLQI_TRY(try_format(job, requested, &other, error));

@@ -85,7 +85,8 @@ static clq_status check_options_apply(const clq_checkpoint_options *options, con
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the scale rule '%s' does not apply%s", rule ? rule : "?",
                          rules.chars);
     if ((options->group_size || options->asymmetric) && !has_groups)
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "in a checkpoint only int4 takes a group size or zero points");
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
+                         "in a checkpoint only int2 to int7 and int8-group take a group size or zero points");
     if (options->group_size % 8 != 0)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the group size must be a multiple of 8, such as 32, 64 or 128");
     return CLQ_OK;

@@ -130,7 +130,7 @@ static clq_status round_tile(call *work, const clq_tensor *target, clq_error *er
     CLQI_TRY(search(work, error));
     make_grids(work);
     CLQI_TRY(clqi_rounded_tile_round(&work->tile, &work->grids, error));
-    CLQI_TRY(clqi_rounded_tile_pack(&work->tile, 1, 0, (clqi_data){.host = work->codes}, error));
+    CLQI_TRY(clqi_rounded_tile_pack(&work->tile, 8, 0, (clqi_data){.host = work->codes}, error));
     pack_blocks(work);
     return clqi_tensor_write(target, work->blocks.codes.data, error);
 }

@@ -28,7 +28,7 @@ static uint64_t band_rows(const clq_context *context, const clqi_quantization *p
 {
     const clqi_geometry *geometry = &problem->geometry;
     bool can_cut =
-        geometry->extent[0] == 1 && (problem->element->bits != 4 || geometry->columns == geometry->extent[2]);
+        geometry->extent[0] == 1 && (clqi_code_bits(problem->element) == 8 || geometry->columns == geometry->extent[2]);
     for (size_t i = 0; i < CLQI_NOT_FINITE; i++)
         can_cut &= !data[i].buffer;
     const uint64_t fitting = clqi_largest_transfer(context) / (geometry->extent[2] * clq_dtype_size(problem->dtype));

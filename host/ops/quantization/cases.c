@@ -94,6 +94,15 @@ static bool program_options(const clqi_scheme *scheme, uint32_t choice, clq_quan
            !(options->asymmetric && scheme->asymmetric_element == scheme->element);
 }
 
+/* int4 has every program. The other widths differ from it only in their packing and constants, so each has one. */
+static bool is_listed(const clqi_scheme *scheme, uint32_t choice, uint32_t choice_mask, bool is_its_turn)
+{
+    static const uint32_t only_choices[] = {[2] = 9, [3] = 3, [5] = 1, [6] = 6, [7] = 0, [8] = 9};
+    if (clqi_is_grouped_integer(&scheme->info) && scheme->info.bits != 4)
+        return choice == (only_choices[scheme->info.bits] & choice_mask) && is_its_turn;
+    return !(choice & ~choice_mask) && (choice == 0 || is_its_turn);
+}
+
 /* The first choice of each scheme's options gets every dtype; the others take turns, as they share the loading code.
  * Each comes in two shapes, since no shape suits every variant. */
 static bool program_case(uint32_t index, uint32_t choice_mask, clqi_case *result)
@@ -108,7 +117,7 @@ static bool program_case(uint32_t index, uint32_t choice_mask, clqi_case *result
             const uint32_t choice = turn / CLQI_COUNT(dtypes) / CLQI_COUNT(shapes);
             const uint32_t dtype = turn / CLQI_COUNT(shapes) % CLQI_COUNT(dtypes);
             clq_quantize_options options;
-            if (choice & ~choice_mask || (choice && dtype != (row + choice) % CLQI_COUNT(dtypes)) ||
+            if (!is_listed(clqi_scheme_at(row), choice, choice_mask, dtype == (row + choice) % CLQI_COUNT(dtypes)) ||
                 !program_options(clqi_scheme_at(row), choice, &options))
                 continue;
             *result = (clqi_case){0};

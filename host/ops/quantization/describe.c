@@ -57,15 +57,15 @@ static clqi_geometry group_values(const clq_tensor *values, const clq_quantize_o
 
 /* Rewrites a geometry, with the same result, into the forms that fast kernels take: a matrix, and where groups are
  * contiguous, one whose rows they are. */
-static clqi_geometry simplify(clqi_geometry g, bool packs_pairs)
+static clqi_geometry simplify(clqi_geometry g, uint32_t whole_codes)
 {
     for (int axis = 0; axis < 3; axis++)
         g.group[axis] = clqi_max(g.group[axis], 1);
     if (g.extent[2] == 1 && g.extent[0] > 1)
         g = (clqi_geometry){{1, g.extent[0], g.extent[1]}, {1, g.group[0], g.group[1]}, g.columns};
-    const bool has_no_padding = !packs_pairs || g.columns % 2 == 0;
+    const bool has_no_padding = g.columns % whole_codes == 0;
     if (has_no_padding && g.extent[0] == 1 && g.group[1] == 1 && g.extent[2] % g.group[2] == 0 &&
-        (!packs_pairs || g.group[2] % 2 == 0)) {
+        g.group[2] % whole_codes == 0) {
         g.extent[1] *= g.extent[2] / g.group[2];
         g.extent[2] = g.columns = g.group[2];
     }
@@ -111,7 +111,8 @@ clq_status clqi_describe(const clq_tensor *values, const clq_quantize_options *g
 
     parts->codes = parts->scales = shaped;
     parts->codes.dtype = element->low == INT8_MIN && !options->biased_codes ? CLQ_I8 : CLQ_U8;
-    parts->codes.shape[last] = clqi_divide_up(shaped.shape[last], element->bits == 4 ? 2 : 1);
+    parts->codes.shape[last] = shaped.shape[last] / 8 * clqi_code_bits(element) +
+                               clqi_divide_up(shaped.shape[last] % 8 * clqi_code_bits(element), 8);
     parts->scales.dtype = options->scale_dtype;
     description->groups = group_values(&shaped, options, &scheme->info, &parts->scales);
     description->problem = (clqi_quantization){
@@ -124,7 +125,7 @@ clq_status clqi_describe(const clq_tensor *values, const clq_quantize_options *g
         .is_reciprocal = options->arithmetic == CLQ_ARITHMETIC_RECIPROCAL,
         .has_biased_codes = options->biased_codes,
         .has_given_scales = options->given_scales,
-        .geometry = simplify(description->groups, element->bits == 4),
+        .geometry = simplify(description->groups, clqi_codes_in_whole_bytes(element)),
     };
     if (clqi_has_zero_points(element)) {
         parts->zero_points = parts->scales;

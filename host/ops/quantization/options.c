@@ -96,7 +96,7 @@ static clq_status resolve_scales(const clq_scheme_info *scheme, clq_quantize_opt
 static clq_status resolve_element(const clqi_scheme *scheme, clq_quantize_options *options, clq_error *error)
 {
     if (options->asymmetric && !scheme->asymmetric_element)
-        return REFUSE("%s has no zero points; uint8 and int4 can be asymmetric", scheme->info.name);
+        return REFUSE("%s has no zero points; uint8, int2 to int7 and int8-group can be asymmetric", scheme->info.name);
     if (options->asymmetric && options->scale_rule == CLQ_RULE_SIGNED)
         return REFUSE(
             "the scale rule 'signed' is for symmetric codes; a zero point already fits the grid to the group");

@@ -60,21 +60,21 @@ void clqi_quantization_build_options(const void *parameters, clqi_text *options)
     if (problem->rule == CLQ_RULE_SIGNED)
         clqi_text_append(options,
                          " -DSIGNED_SCALES=1 -DSHRINK_CANDIDATES=%d -DSHRINK_DENOMINATOR=%d -DCANDIDATES_ABOVE=%d",
-                         CLQI_SHRINK_CANDIDATES, CLQI_SIGNED_DENOMINATOR, CLQI_SIGNED_CANDIDATES_ABOVE);
-    else if (format == CLQ_SCALE_FLOAT)
+                         CLQI_SHRINK_CANDIDATES, problem->element->signed_denominator, CLQI_SIGNED_CANDIDATES_ABOVE);
+    else if (format == CLQ_SCALE_FLOAT && problem->rule == CLQ_RULE_SEARCH)
         clqi_text_append(options, " -DSHRINK_CANDIDATES=%d -DSHRINK_DENOMINATOR=%d", CLQI_SHRINK_CANDIDATES,
-                         CLQI_SHRINK_DENOMINATOR);
+                         problem->element->search_denominator);
 }
 
 static void find_rectangles(const clqi_quantization *problem, quantization_arguments *arguments)
 {
     const clqi_geometry *geometry = &problem->geometry;
-    const bool packs_pairs = problem->element->bits == 4;
-    const bool splits_bytes = geometry->group[2] % 2 && geometry->group[2] < geometry->extent[2];
-    if (geometry->extent[0] != 1 || (packs_pairs && (geometry->columns != geometry->extent[2] || splits_bytes)))
+    const uint32_t whole_codes = clqi_codes_in_whole_bytes(problem->element);
+    const bool splits_bytes = geometry->group[2] % whole_codes && geometry->group[2] < geometry->extent[2];
+    if (geometry->extent[0] != 1 || (whole_codes > 1 && (geometry->columns != geometry->extent[2] || splits_bytes)))
         return;
     const bool is_spread = problem->has_given_scales && clqi_scale_format(problem) == CLQ_SCALE_FLOAT &&
-                           clqi_group_count(geometry) == 1 && !(packs_pairs && geometry->columns % 2);
+                           clqi_group_count(geometry) == 1 && geometry->columns % whole_codes == 0;
     arguments->rows = is_spread ? 1 : geometry->extent[1];
     arguments->columns = is_spread ? clqi_value_count(geometry) : geometry->extent[2];
     arguments->group_rows = is_spread ? 1 : geometry->group[1];

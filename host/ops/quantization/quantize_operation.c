@@ -56,7 +56,7 @@ static bool has_groups_down_runs(const void *parameters)
     const clqi_geometry *geometry = &problem->geometry;
     return (has_plain_float_scales(problem) || clqi_scale_format(problem) == CLQ_SCALE_E8M0) &&
            !problem->has_given_scales && geometry->group[0] == 1 && geometry->group[2] == 1 &&
-           geometry->extent[2] % RUN == 0 && (problem->element->bits != 4 || geometry->columns % 2 == 0);
+           geometry->extent[2] % RUN == 0 && geometry->columns % clqi_codes_in_whole_bytes(problem->element) == 0;
 }
 
 static void plan_batches(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
@@ -109,7 +109,9 @@ static void plan_portable(const void *parameters, const clqi_traits *device, con
     const clqi_quantization *problem = parameters;
     plan->launches[0] =
         (clqi_launch){"choose_scales", {clqi_group_count(&problem->geometry)}, {clqi_any_work_group(device)}};
-    plan->launches[1] = (clqi_launch){"encode_bytes", {clqi_code_bytes(problem)}, {clqi_any_work_group(device)}};
+    const uint64_t columns = problem->geometry.columns;
+    const uint64_t octets = clqi_value_count(&problem->geometry) / columns * clqi_divide_up(columns, OCTET);
+    plan->launches[1] = (clqi_launch){"encode_octets", {octets}, {clqi_any_work_group(device)}};
 }
 
 static const clqi_variant variants[] = {

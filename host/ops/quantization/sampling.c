@@ -43,7 +43,7 @@ static bool take_sample(const clqi_quantization *problem, clqi_sampler *sampler,
     const uint64_t last = clqi_member_index(group, (is_whole ? group->count : taken->end_member) - 1);
     const uint64_t spans[CLQI_NOT_FINITE][2] = {
         [CLQI_VALUES] = {first, last},
-        [CLQI_CODES] = {clqi_code_byte(problem, first), clqi_code_byte(problem, last)},
+        [CLQI_CODES] = {clqi_code_byte(problem, first), clqi_code_last_byte(problem, last)},
         [CLQI_SCALES] = {taken->number, taken->number},
         [CLQI_ZERO_POINTS] = {taken->number, taken->number},
     };

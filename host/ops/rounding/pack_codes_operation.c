@@ -15,7 +15,12 @@ enum {
 
 static int64_t row_bytes(const clqi_code_packing *problem)
 {
-    return (problem->columns + problem->codes_per_byte - 1) / problem->codes_per_byte;
+    return (problem->columns * problem->code_bits + 7) / 8;
+}
+
+static int64_t row_octets(const clqi_code_packing *problem)
+{
+    return (problem->columns + 7) / 8;
 }
 
 static void plan_patches(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
@@ -25,14 +30,14 @@ static void plan_patches(const void *parameters, const clqi_traits *device, cons
     (void)device;
     (void)tunables;
     plan->launches[0] = clqi_launch_alone("pack_codes", (problem->rows + PATCH - 1) / PATCH *
-                                                            ((row_bytes(problem) + PATCH - 1) / PATCH));
+                                                            ((row_octets(problem) + PATCH - 1) / PATCH));
 }
 
 static void plan_scalars(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
                          clqi_launch_plan *plan)
 {
     const clqi_code_packing *problem = parameters;
-    plan->launches[0] = clqi_launch_grouped("pack_codes", problem->rows * row_bytes(problem), device, tunables[0]);
+    plan->launches[0] = clqi_launch_grouped("pack_codes", problem->rows * row_octets(problem), device, tunables[0]);
 }
 
 static const clqi_variant variants[] = {
@@ -89,24 +94,25 @@ static void foresee(const void *parameters, const void *const *data, clqi_sample
 static bool make_case(clqi_code_packing problem, clqi_case *result)
 {
     return clqi_make_case(result, &problem, sizeof problem, CLQI_ORDINARY, "%" PRIu32 "-bit-%" PRId64 "x%" PRId64,
-                          8 / problem.codes_per_byte, problem.rows, problem.columns);
+                          problem.code_bits, problem.rows, problem.columns);
 }
 
 static bool program_case(uint32_t index, clqi_case *result)
 {
-    return index == 0 && make_case((clqi_code_packing){2, 2, 2, 1, 0}, result);
+    return index == 0 && make_case((clqi_code_packing){2, 2, 2, 8, 0}, result);
 }
 
 static bool hard_case(const void *like, uint32_t index, clqi_case *result)
 {
-    static const clqi_code_packing problems[] = {{1, 1, 16, 2, 8}, {66, 7, 80, 1, 128}, {5, 131, 5, 2, 8}};
+    static const clqi_code_packing problems[] = {
+        {1, 1, 16, 4, 8}, {66, 7, 80, 8, 128}, {5, 131, 5, 4, 8}, {3, 531, 4, 3, 4}, {2, 13, 2, 7, 0}};
     (void)like;
     return index < CLQI_COUNT(problems) && make_case(problems[index], result);
 }
 
 static bool bench_case(uint32_t index, clqi_case *result)
 {
-    return index == 0 && make_case((clqi_code_packing){1024, 4096, 1040, 2, 0}, result);
+    return index == 0 && make_case((clqi_code_packing){1024, 4096, 1040, 4, 0}, result);
 }
 
 static void fill(const clqi_case *problem, void *const *data)

@@ -169,7 +169,7 @@ static clq_status round_tile(call *work, clq_error *error)
     clqi_quantization *problem = &work->description.problem;
     const clqi_element *element = problem->element;
     const bool is_signed_integer = element->is_integer && element->low < 0;
-    const bool may_be_negative = is_signed_integer && element->bits == 4 && !work->tile.rounding->has_positive_scales;
+    const bool may_be_negative = element->signed_denominator && !work->tile.rounding->has_positive_scales;
     problem->rule = may_be_negative ? CLQ_RULE_SIGNED : CLQ_RULE_SEARCH;
     CLQI_TRY(lay_out_grids(work, error));
     CLQI_TRY(problem->has_given_scales ? load_scales(work, error) : find_ranges(work, error));
@@ -178,7 +178,7 @@ static clq_status round_tile(call *work, clq_error *error)
     if (!problem->has_given_scales)
         CLQI_TRY(store_scales(work, error));
     const uint32_t flipped_bits = is_signed_integer && !problem->has_biased_codes ? (uint32_t)-element->low : 0;
-    return clqi_rounded_tile_pack(&work->tile, element->bits == 4 ? 2 : 1, flipped_bits,
+    return clqi_rounded_tile_pack(&work->tile, clqi_code_bits(element), flipped_bits,
                                   clqi_data_of(&work->output->codes), error);
 }
 

@@ -9,6 +9,7 @@
 #include "base/options.h"
 #include "ops/gguf/rounded.h"
 #include "ops/rounding/moments.h"
+#include "reference/schemes.h"
 
 static const float default_damping = 0.01F;
 static const float default_correction = 0.5F;
@@ -33,7 +34,7 @@ static clq_status choose_run_columns(const clq_quantize_options *format, uint64_
     }
     CLQI_TRY(clq_scheme_find(parts.options.scheme, &scheme, error));
     const uint64_t group = parts.options.group_size ? parts.options.group_size : scheme->block_columns;
-    if (scheme->bits == 4 && scheme->scale_format != CLQ_SCALE_E8M0 && !parts.options.given_scales &&
+    if ((clqi_is_grouped_integer(scheme) || scheme->scale_format == CLQ_SCALE_E4M3) && !parts.options.given_scales &&
         (group == 16 || group == 32) && inputs % group == 0)
         *run_columns = (int64_t)group;
     return CLQ_OK;

@@ -250,10 +250,10 @@ clq_status clqi_rounded_tile_round(clqi_rounded_tile *tile, const clqi_tile_grid
     return status;
 }
 
-clq_status clqi_rounded_tile_pack(const clqi_rounded_tile *tile, uint32_t codes_per_byte, uint32_t flipped_bits,
+clq_status clqi_rounded_tile_pack(const clqi_rounded_tile *tile, uint32_t code_bits, uint32_t flipped_bits,
                                   clqi_data packed, clq_error *error)
 {
-    const clqi_code_packing problem = {tile->rows, tile->columns, tile->weights.stride, codes_per_byte, flipped_bits};
+    const clqi_code_packing problem = {tile->rows, tile->columns, tile->weights.stride, code_bits, flipped_bits};
     const clqi_data data[] = {{.buffer = tile->codes}, {.host = tile->rounding->line_of_column}, packed};
     return clqi_dispatch(tile->context, &clqi_pack_codes_operation, &problem, data, error);
 }

@@ -38,7 +38,7 @@ typedef struct clqi_tile_grids {
 clq_status clqi_rounded_tile_round(clqi_rounded_tile *tile, const clqi_tile_grids *grids, clq_error *error);
 
 /* Writes the codes in the rows layout, one or two to a byte. */
-clq_status clqi_rounded_tile_pack(const clqi_rounded_tile *tile, uint32_t codes_per_byte, uint32_t flipped_bits,
+clq_status clqi_rounded_tile_pack(const clqi_rounded_tile *tile, uint32_t code_bits, uint32_t flipped_bits,
                                   clqi_data packed, clq_error *error);
 
 #endif

@@ -14,6 +14,8 @@ FORMATS = [
     ("int4", {"group_size": 32}),
     ("int4", {"group_size": 64, "scale_dtype": "bf16", "biased_codes": True}),
     ("int4", {"group_size": 32, "asymmetric": True, "scale_dtype": "f16"}),
+    ("int3", {"group_size": 32}),
+    ("int8-group", {"group_size": 64, "asymmetric": True}),
     ("nvfp4", {"global_scale": 500.0}),
     ("mxfp4", {}),
     ("mxfp8", {}),

@@ -201,7 +201,7 @@ static void refuses_wrong_options_before_reading(void **state)
     assert_exits(2, "only `cast` writes it", QUANTIZE "--scheme uint8");
     assert_exits(2, "named twice", QUANTIZE "--scheme fp8,fp8");
     assert_exits(2, "fp8 has max", QUANTIZE "--scheme fp8 --scale-rule even");
-    assert_exits(2, "only int4", QUANTIZE "--scheme mxfp4 --asymmetric");
+    assert_exits(2, "only int2 to int7", QUANTIZE "--scheme mxfp4 --asymmetric");
     assert_exits(2, "multiple of 8", QUANTIZE "--scheme int4 --group-size 12");
     assert_exits(2, "PATTERN=SCHEME", QUANTIZE "--scheme int4 --layer-scheme fp8");
     assert_exits(2, "none, dynamic", QUANTIZE "--scheme fp8 --activations dinamic");

@@ -10,7 +10,8 @@ static void each_is_a_scheme_with_options(void **state)
         {"W8A16", "int8"},      {"w8a8", "int8 --activations dynamic"},
         {"FP8_DYNAMIC", "fp8"}, {"Fp8_Block", "fp8-block"},
         {"NVFP4A16", "nvfp4"},  {"MXFP4A16", "mxfp4"},
-        {"MXFP8A16", "mxfp8"},
+        {"MXFP8A16", "mxfp8"},  {"W2A16", "int2"},
+        {"w7a16", "int7"},
     };
     write_llama("model", 128);
     for (size_t i = 0; i < CLQI_COUNT(meanings); i++) {

@@ -158,6 +158,21 @@ static void signed_codes_are_twos_complement_or_biased(void **state)
     }
 }
 
+/* Biased, the rows are 0 7 3 and 6 4 7. Their nine bits are 011 111 000 and 111 100 110, with the first code lowest. */
+static void a_row_of_codes_is_a_stream_of_bits(void **state)
+{
+    const float values[2][3] = {{-3.5F, 3, -1}, {4, 0, 7}};
+    const clq_tensor input = matrix_of(CLQ_F32, 2, 3, values);
+    clq_quantized result = quantized(
+        *state, &input, CLQ_QUANTIZE_OPTIONS(.scheme = "int3", .scale_rule = CLQ_RULE_MAX, .biased_codes = true));
+    assert_int_equal(result.codes.shape[1], 2);
+    assert_memory_equal(result.codes.data, ((uint8_t[]){0xF8, 0x00, 0xE6, 0x01}), 4);
+    float *restored = dequantized(*state, &result);
+    assert_memory_equal(restored, ((float[]){-4, 3, -1, 4, 0, 6}), sizeof values);
+    free(restored);
+    clq_quantized_free(&result);
+}
+
 /* With an odd zero point, a tie rounds one way before it is added and the other way after. */
 static void the_arithmetics_differ_on_a_tie(void **state)
 {
@@ -213,6 +228,7 @@ int main(void)
         cmocka_unit_test(small_rows_keep_small_scales),
         cmocka_unit_test(asymmetric_ranges_hold_zero),
         cmocka_unit_test(signed_codes_are_twos_complement_or_biased),
+        cmocka_unit_test(a_row_of_codes_is_a_stream_of_bits),
         cmocka_unit_test(the_arithmetics_differ_on_a_tie),
         cmocka_unit_test(a_channel_gets_its_own_scale),
         cmocka_unit_test(swizzled_padding_is_zero),
