@@ -1,8 +1,7 @@
 /* The number formats are written once, for "lanes": one value on a GPU, or 8 or 16 in a CPU's vector (LANES).
  * Such code has no branches on data, and uses a comparison only before `?`, since a vector's true is -1. */
 #include "common/exact_float.h"
-
-#define INLINE static inline __attribute__((always_inline))
+#include "common/inlining.h"
 
 #if LANES == 16
 typedef float16 lane_float;

@@ -1,4 +1,5 @@
-/* The last step, from sums to stored outputs. Define FINISH_LANES as 4 or 16 first. */
+/* The last step, from sums to stored outputs. Define FINISH_LANES as 4 or 16 first.
+ * Single lanes are reached by rotating, since Intel's vectorizer miscompiles a private array of them. */
 #include "common/exact_float.h"
 #include "conv/geometry.h"
 
@@ -7,11 +8,13 @@ typedef int4 int_lanes;
 typedef uint4 uint_lanes;
 typedef float4 float_lanes;
 #define WITH_LANES(name) name##4
+#define ROTATED(lanes) (lanes).s1230
 #else
 typedef int16 int_lanes;
 typedef uint16 uint_lanes;
 typedef float16 float_lanes;
 #define WITH_LANES(name) name##16
+#define ROTATED(lanes) (lanes).s123456789abcdef0
 #endif
 
 /* Sums wrap, which signed arithmetic does not promise. */
@@ -33,12 +36,13 @@ INLINE float_lanes multiply_exactly(float_lanes values, float_lanes multipliers)
     /* A whole number times a normal one is zero or normal, so only subnormal multipliers need the emulation. */
     if (!any((WITH_LANES(as_int)(multipliers) & 0x7F800000) == 0))
         return values * multipliers;
-    float left[FINISH_LANES], right[FINISH_LANES];
-    WITH_LANES(vstore)(values, 0, left);
-    WITH_LANES(vstore)(multipliers, 0, right);
-    for (int lane = 0; lane < FINISH_LANES; lane++)
-        left[lane] = exact_multiply(left[lane], right[lane]);
-    return WITH_LANES(vload)(0, left);
+#pragma unroll 1
+    for (int lane = 0; lane < FINISH_LANES; lane++) {
+        values.s0 = exact_multiply(values.s0, multipliers.s0);
+        values = ROTATED(values);
+        multipliers = ROTATED(multipliers);
+    }
+    return values;
 #endif
 }
 
@@ -83,13 +87,11 @@ INLINE void store_outputs(const conv_arguments *a, __global uchar *output, long 
             WITH_LANES(vstore)(bits, 0, words + index);
         return;
     }
-    int lanes[FINISH_LANES];
-    WITH_LANES(vstore)(bits, 0, lanes);
-#pragma unroll
-    for (int lane = 0; lane < FINISH_LANES; lane++) {
-        if (lane < count && is_bytes)
-            output[index + lane * step] = (uchar)lanes[lane];
-        else if (lane < count)
-            words[index + lane * step] = lanes[lane];
+#pragma unroll 1
+    for (int left = min(count, FINISH_LANES); left > 0; left--, index += step, bits = ROTATED(bits)) {
+        if (is_bytes)
+            output[index] = (uchar)bits.s0;
+        else
+            words[index] = bits.s0;
     }
 }

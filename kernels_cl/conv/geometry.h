@@ -1,7 +1,6 @@
 /* Where a pixel's inputs, terms and outputs are. */
+#include "common/inlining.h"
 #include "conv/arguments.h"
-
-#define INLINE static inline __attribute__((always_inline))
 
 /* A pixel of the output. */
 typedef struct place {

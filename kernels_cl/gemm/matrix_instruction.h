@@ -15,7 +15,7 @@ typedef struct fragments {
 #define EXCHANGED_FRAGMENTS CONV_GPU_GROUP
 
 /* Lanes swap fragments through local memory, so the whole work-group must call this together. */
-INLINE int4 multiply_matrices(uint4 a, uint2 b, int4 c, __local fragments *exchange)
+INLINE_WITH_BARRIER int4 multiply_matrices(uint4 a, uint2 b, int4 c, __local fragments *exchange)
 {
     const int id = get_local_id(0), lane = id % 32;
     exchange[id].a = a;

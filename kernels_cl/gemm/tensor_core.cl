@@ -11,8 +11,8 @@
 #define MATRICES_DOWN (WARP_ROWS / 16)
 
 /* `inputs` is at the lane's chunk of its first row, and `weights` at that of its first column. */
-INLINE void multiply_step(int4 sums[MATRICES_DOWN][4], __local const uint4 *inputs, __local const uint4 *weights,
-                          __local fragments *exchange)
+INLINE_WITH_BARRIER void multiply_step(int4 sums[MATRICES_DOWN][4], __local const uint4 *inputs,
+                                       __local const uint4 *weights, __local fragments *exchange)
 {
     uint4 columns[4];
 #pragma unroll

@@ -1,5 +1,6 @@
 /* What the histogram kernels share. Values are handled as f32 bits, so flushing subnormals changes nothing.
  * Options: INPUT_F32, INPUT_F16 or INPUT_BF16. */
+#include "common/inlining.h"
 #include "histogram/arguments.h"
 
 #define MAGNITUDE_BITS 0x7FFFFFFF

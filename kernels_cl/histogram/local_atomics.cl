@@ -10,7 +10,6 @@
 #define LOCAL_BINS 4096 /* for each sign; any further out are counted in global memory */
 #endif
 #define LANES (16 / sizeof(element))
-#define INLINE __attribute__((always_inline))
 
 typedef struct {
     int width_exponent;
@@ -117,8 +116,8 @@ INLINE void count_vector(uint4 words, const binning *by, __local uint *counts, _
 }
 
 /* Adds the work-group's share of the values that are under 2^span to the counts in `target`. */
-INLINE tally count_share(__global const element *values, histogram_problem problem, int span, __local uint *counts,
-                         __global uint *target)
+INLINE_WITH_BARRIER void count_share(__global const element *values, histogram_problem problem, int span,
+                                     __local uint *counts, __global uint *target, tally *own)
 {
     binning by = {span - log2_of(problem.bins), power_bits(span), problem.limit, problem.bins};
     by.local_bins = min(problem.bins, (uint)LOCAL_BINS);
@@ -127,7 +126,6 @@ INLINE tally count_share(__global const element *values, histogram_problem probl
         counts[slot] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    tally own = {INT_MAX, INT_MIN};
     __global const uint4 *vectors = (__global const uint4 *)(values + problem.first);
     const uint vector_count = problem.count / LANES, stride = get_global_size(0);
     for (uint at = get_global_id(0); at < vector_count; at += LOADS * stride) {
@@ -138,22 +136,21 @@ INLINE tally count_share(__global const element *values, histogram_problem probl
 #pragma unroll
         for (uint i = 0; i < LOADS; i++)
             if (at + i * stride < vector_count)
-                count_vector(words[i], &by, counts, target, &own);
+                count_vector(words[i], &by, counts, target, own);
     }
     const uint last = vector_count * LANES + get_global_id(0);
     if (last < problem.count)
-        count_carefully(load_bits(values + problem.first + last), &by, counts, target, &own);
-    release_crowded(&by, counts, target, &own);
+        count_carefully(load_bits(values + problem.first + last), &by, counts, target, own);
+    release_crowded(&by, counts, target, own);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (uint slot = get_local_id(0); slot < 2 * by.local_bins; slot += WORK_GROUP)
         if (counts[slot])
             atomic_add(&target[slot < by.local_bins ? slot : slot - by.local_bins + by.bins], counts[slot]);
-    return own;
 }
 
 /* Reduces the group's tallies in `rows`, a row for each header word, and adds them to `header`. */
-INLINE void add_tallies(tally own, __local int *rows, __global int *header)
+INLINE_WITH_BARRIER void add_tallies(tally own, __local int *rows, __global int *header)
 {
     const uint id = get_local_id(0);
     __local int *column = rows + id;
@@ -196,7 +193,8 @@ __kernel __attribute__((reqd_work_group_size(WORK_GROUP, 1, 1))) void count(__gl
                                                                             histogram_problem problem)
 {
     __local uint counts[2 * LOCAL_BINS];
-    const tally own = count_share(values, problem, problem.least_span, counts, trial + HEADER_WORDS);
+    tally own = {INT_MAX, INT_MIN};
+    count_share(values, problem, problem.least_span, counts, trial + HEADER_WORDS, &own);
     add_tallies(own, (__local int *)counts, (__global int *)trial);
 }
 
@@ -214,5 +212,6 @@ __kernel __attribute__((reqd_work_group_size(WORK_GROUP, 1, 1))) void finish(__g
     /* Every work-item meets the barriers, which some compilers need; with no values they cost little. */
     if (is_counted)
         problem.count = 0;
-    count_share(values, problem, span, counts, result + HEADER_WORDS);
+    tally unused = {INT_MAX, INT_MIN};
+    count_share(values, problem, span, counts, result + HEADER_WORDS, &unused);
 }

@@ -18,7 +18,7 @@ typedef struct panel {
 #define OWN_LINE(k) (PANEL_LINES * PANEL_LINES + (k)*WORK_GROUP + get_local_id(0))
 
 /* Every work-item of the group must call it. */
-INLINE void stage_panel(panel work, int count)
+INLINE_WITH_BARRIER void stage_panel(panel work, int count)
 {
     for (int at = (int)get_local_id(0); at < count * PANEL_LINES; at += WORK_GROUP) {
         const int i = at / PANEL_LINES, k = at % PANEL_LINES;

@@ -1,7 +1,6 @@
 /* 128-bit integers, modulo 2^128, and a logarithm in fixed point: the same bits on every device, with no fp64. */
+#include "common/inlining.h"
 #include "threshold/arguments.h"
-
-#define INLINE static inline __attribute__((always_inline))
 
 wide wide_of(ulong low)
 {
