@@ -88,6 +88,14 @@ static clq_status compile(clqi_program *program, const char *text, const char *o
     return clqi_opencl_status(code, "clBuildProgram", error);
 }
 
+static const char *float_options(const clqi_traits *traits)
+{
+    if (!traits->info.exact_float)
+        return "-DEXACT_FLOAT=0";
+    return traits->divides_in_doubles ? "-DEXACT_FLOAT=1 -DDIVIDES_IN_DOUBLES=1"
+                                      : "-DEXACT_FLOAT=1 -cl-fp32-correctly-rounded-divide-sqrt";
+}
+
 clq_status clqi_program_build(clqi_device *device, const char *text, const char *options, clqi_program **built,
                               clq_error *error)
 {
@@ -100,9 +108,7 @@ clq_status clqi_program_build(clqi_device *device, const char *text, const char 
 
     /* Warnings are off (-w), because some compilers print their count on the process's stderr. */
     clqi_text all = {0};
-    clqi_text_append(&all, "-cl-std=CL1.2 -w %s%s %s",
-                     device->traits.info.exact_float ? "-DEXACT_FLOAT=1 -cl-fp32-correctly-rounded-divide-sqrt"
-                                                     : "-DEXACT_FLOAT=0",
+    clqi_text_append(&all, "-cl-std=CL1.2 -w %s%s %s", float_options(&device->traits),
                      device->flushes_subnormals ? " -cl-denorms-are-zero" : "", options);
     clqi_signals signals;
     clqi_signals_save(&signals);

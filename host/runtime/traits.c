@@ -97,8 +97,10 @@ clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits
     info->compute_units = (uint32_t)ask_number(&device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof(cl_uint));
     info->memory_bytes = ask_number(&device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof(cl_ulong));
     info->max_buffer_bytes = ask_number(&device, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof(cl_ulong));
-    info->exact_float = (ask_number(&device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof exact) & exact) == exact;
     info->fp64 = strstr(traits->extensions, "cl_khr_fp64") != NULL;
+    const cl_device_fp_config offered = ask_number(&device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof exact) & exact;
+    traits->divides_in_doubles = offered == CL_FP_DENORM && info->fp64 && info->kind == CLQ_DEVICE_CPU;
+    info->exact_float = offered == exact || traits->divides_in_doubles;
     info->integrated =
         info->kind == CLQ_DEVICE_GPU && ask_number(&device, CL_DEVICE_HOST_UNIFIED_MEMORY, sizeof(cl_bool));
     traits->cache_bytes = ask_number(&device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, sizeof(cl_ulong));

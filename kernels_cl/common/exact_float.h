@@ -5,8 +5,32 @@
 
 #define exact_add(a, b) ((a) + (b))
 #define exact_multiply(a, b) ((a) * (b))
-#define exact_divide(a, b) ((a) / (b))
 #define exact_fma(a, b, c) fused_multiply_add((a), (b), (c))
+
+#if DIVIDES_IN_DOUBLES
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+
+/* OpenCL rounds every quotient of doubles correctly, and a double is so wide that rounding again does no harm. A
+ * compiler that can divide floats correctly sees this, and does. */
+static inline __attribute__((overloadable)) float divide_in_doubles(float a, float b)
+{
+    return (float)((double)a / (double)b);
+}
+
+#define DIVIDE_VECTORS_IN_DOUBLES(n)                                                                                  \
+    static inline __attribute__((overloadable)) float##n divide_in_doubles(float##n a, float##n b)                    \
+    {                                                                                                                 \
+        return __builtin_convertvector(__builtin_convertvector(a, double##n) / __builtin_convertvector(b, double##n), \
+                                       float##n);                                                                     \
+    }
+DIVIDE_VECTORS_IN_DOUBLES(4)
+DIVIDE_VECTORS_IN_DOUBLES(8)
+DIVIDE_VECTORS_IN_DOUBLES(16)
+
+#define exact_divide(a, b) divide_in_doubles((__typeof__((a) / (b)))(a), (__typeof__((a) / (b)))(b))
+#else
+#define exact_divide(a, b) ((a) / (b))
+#endif
 
 #else
 

@@ -127,7 +127,7 @@ bool clqi_has_rectangles_in_multiples_of(const clqi_quantization *problem, uint6
 
 bool clqi_runs_vector_kernels(const clqi_traits *device)
 {
-    return device->is_pocl_cpu && device->info.exact_float;
+    return (device->is_pocl_cpu || device->info.kind == CLQ_DEVICE_CPU) && device->info.exact_float;
 }
 
 bool clqi_runs_large_work_groups(const clqi_traits *device)
