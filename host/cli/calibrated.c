@@ -62,6 +62,8 @@ static json_t *options_json(const clq_checkpoint_options *options)
         {NUMBER(pure)},
         {NUMBER(leave_output_tensor)},
         {NUMBER(allow_requantize)},
+        {TEXT(embeddings)},
+        {NUMBER(dtype)},
     };
     json_t *object = json_object();
     bool failed = false;

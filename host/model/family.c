@@ -27,6 +27,7 @@ static void complete(clqi_family *family, const clqi_family *row)
     family->vllm_renames = either(family->vllm_renames, row->vllm_renames);
     family->fused_sets = either(family->fused_sets, row->fused_sets);
     family->special = either(family->special, row->special);
+    family->f32_modules = either(family->f32_modules, row->f32_modules);
     family->tower = either(family->tower, row->tower);
     family->expert_matrices = either(family->expert_matrices, row->expert_matrices);
     family->experts = family->experts ? family->experts : row->experts;

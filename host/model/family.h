@@ -53,6 +53,8 @@ typedef enum clqi_trait {
     CLQI_NEVER_LOADS = 1 << 8,    /* the loader fails on it, unless each layer that it splits is quantized */
     CLQI_NEVER_STACKED = 1 << 9,  /* transformers 4 takes experts only apart, so those left alone are split too */
     CLQI_JOINS_EXPERTS = 1 << 10, /* the loader stacks experts, although no order is given to split them */
+    CLQI_VLLM_PACKS_EMBEDDING = 1 << 11, /* vLLM takes its token embeddings quantized */
+    CLQI_VLLM_HIDES_EMBEDDING = 1 << 12, /* vLLM matches them against no name, but only against their class */
 } clqi_trait;
 
 /* A type has the fields and traits of every row that names it. Lists have spaces between their words. */
@@ -62,6 +64,7 @@ typedef struct clqi_family {
     const char *vllm_renames;    /* those that vLLM does not apply to `targets` and `ignore` itself */
     const char *fused_sets;      /* with commas between them. One holds wherever its first module is */
     const char *special;         /* a pattern of the modules with CLQI_ROLE_SPECIAL; see model/pattern.h */
+    const char *f32_modules;     /* parts of the names of what it holds in f32, besides the usual ones */
     const char *tower;           /* a top-level module that is a tower although its name does not say so */
     const char *expert_matrices; /* the gate, up and down matrices, unless they are gate_proj, up_proj and down_proj */
     clqi_expert_order experts;

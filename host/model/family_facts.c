@@ -68,6 +68,19 @@ const clqi_family clqi_family_facts[] = {
     {"unlimited_ocr", .special = ENDING("projector\\.layers")},
     {"tapas", .special = ENDING("token_type_embeddings_\\d+")},
 
+    /* What transformers holds in f32 in a 16-bit model. */
+    {"afmoe gpt_oss", .f32_modules = "norm q_norm k_norm input_layernorm post_attention_layernorm pre_mlp_layernorm post_mlp_layernorm"},
+    {"apertus1p5", .f32_modules = "vision_tokenizer audio_tokenizer"},
+    {"blip-2 instructblip instructblipvideo", .f32_modules = "query_tokens qformer"},
+    {"kyutai_speech_to_text", .f32_modules = "codec_model"},
+    {"mt5 pop2piano t5 udop umt5", .f32_modules = "wo"},
+    {"slanext", .f32_modules = "structure_attention_cell structure_generator"},
+    {"voxtral", .f32_modules = "embed_positions"},
+
+    /* tests/vllm/test_embeddings.py runs these. */
+    {"granite llama mistral", .traits = CLQI_VLLM_PACKS_EMBEDDING | CLQI_VLLM_HIDES_EMBEDDING},
+    {"gemma3_text phi3 qwen2 qwen2_moe qwen3 qwen3_moe smollm3", .traits = CLQI_VLLM_PACKS_EMBEDDING},
+
     /* vLLM's names. */
     {"bert roberta xlm-roberta", .vllm_renames = "attention.self>attention.output"},
     {"whisper", .vllm_renames = "^model.encoder>encoder ^model.decoder>decoder layers.#>layers.#.layers fc1>mlp.fc1 "

@@ -12,6 +12,7 @@ typedef struct clqi_format {
     clq_activations activations; /* never the default */
     bool has_free_group_size;    /* planning halves it until the tensors fit */
     bool has_bf16_global_scale;  /* the loader keeps no more of it */
+    bool is_unpacked;            /* its codes are bytes, although the scheme's are usually packed into words */
     size_t tensor_count;
 } clqi_format;
 

@@ -24,6 +24,8 @@ struct clqi_source {
                        clq_error *error);
     /* Appends a quantized model's activation scales to its tensors. NULL if the container has none. */
     clq_status (*list_activation_scales)(clqi_source *self, clq_error *error);
+    /* Appends a tensor that has another's values, and takes no bytes of the input. NULL if the container cannot. */
+    clq_status (*repeat)(clqi_source *self, size_t tensor, const char *name, clq_error *error);
     /* Releases what the container's own struct points to. */
     void (*release)(clqi_source *self);
 };

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "model/embeddings.h"
 #include "model/names.h"
 #include "model/pattern.h"
 
@@ -12,6 +13,7 @@ typedef struct matcher {
     const clqi_container *container;
     clqi_pattern_list ignore, include, overrides;
     const char *refused_include;
+    bool wants_embeddings, has_embeddings_scheme;
 } matcher;
 
 /* In a list of "PATTERN=SCHEME", which the caller has checked, the pattern ends at the last sign. */
@@ -47,7 +49,7 @@ static clq_status first_match(const clqi_model *model, const clqi_pattern_list *
 static const char *why_always_kept(const matcher *state, size_t index)
 {
     const clqi_tensor_info *info = &state->model->infos[index];
-    const char *reason = info->role == CLQI_ROLE_NORM || info->role == CLQI_ROLE_SPECIAL
+    const char *reason = info->role == CLQI_ROLE_NORM || info->role == CLQI_ROLE_SPECIAL || (info->role == CLQI_ROLE_EMBEDDING && !state->wants_embeddings)
                              ? clqi_role_name(info->role)
                              : state->container->why_kept(state->model, index);
     if (reason)
@@ -74,9 +76,26 @@ static clq_status match(matcher *state, size_t index, clqi_request *request, clq
     request->is_included = include != SIZE_MAX;
     if (reason && request->is_included && !state->refused_include)
         state->refused_include = state->model->table.tensors[index].name;
-    if (reason || request->is_included || role == CLQI_ROLE_LINEAR)
+    const bool follows_embeddings = role == CLQI_ROLE_EMBEDDING || clqi_is_untied_head(state->model, index);
+    if (reason || request->is_included || role == CLQI_ROLE_LINEAR || follows_embeddings)
         request->why_kept = reason;
-    return request->why_kept ? CLQ_OK : first_match(state->model, &state->overrides, index, &request->override, error);
+    if (!request->why_kept && role != CLQI_ROLE_EMBEDDING)
+        CLQI_TRY(first_match(state->model, &state->overrides, index, &request->override, error));
+    if (!request->why_kept && follows_embeddings && request->override == CLQI_NO_OVERRIDE && state->has_embeddings_scheme)
+        request->override = state->overrides.count;
+    return CLQ_OK;
+}
+
+static void warn_of_embeddings(const clqi_model *model, const clqi_request *requests, const clqi_notifier *notifier)
+{
+    for (size_t i = 0; i < model->table.count; i++) {
+        if (!clqi_is_token_table(model, i))
+            continue;
+        if (requests[i].why_kept)
+            clqi_warn(notifier, "%s is left alone despite --embeddings: %s", model->table.tensors[i].name, requests[i].why_kept);
+        return;
+    }
+    clqi_warn(notifier, "--embeddings changes nothing, since the model has no single table of token embeddings");
 }
 
 static void warn_of_unused(const clqi_notifier *notifier, const clqi_pattern_list *list, const char *complaint)
@@ -121,9 +140,12 @@ static clq_status match_all(matcher *state, const clq_checkpoint_options *option
     warn_of_unused(notifier, &state->include, "to include matches no weight matrix");
     warn_of_unused(notifier, &state->overrides, "for a scheme matches no layer that is quantized");
     warn_of_expert_stacks(state->model, requests, notifier);
+    if (options->embeddings)
+        warn_of_embeddings(state->model, requests, notifier);
     if (state->refused_include)
         clqi_warn(notifier,
-                  "%s is left alone although it is included: embeddings, tied heads and the like would load as garbage",
+                  "%s is left alone although it is included: embeddings, tied heads and the like would load as garbage. "
+                  "For the token embeddings, use --embeddings",
                   state->refused_include);
     return CLQ_OK;
 }
@@ -132,7 +154,7 @@ clq_status clqi_requests_match(const clqi_model *model, const clqi_container *co
                                const clq_checkpoint_options *options, const clqi_notifier *notifier,
                                clqi_request *requests, clq_error *error)
 {
-    matcher state = {.model = model, .container = container};
+    matcher state = {.model = model, .container = container, .wants_embeddings = options->embeddings != NULL, .has_embeddings_scheme = options->embeddings != NULL};
     const clq_status status = match_all(&state, options, notifier, requests, error);
     clqi_pattern_list_free(&state.ignore);
     clqi_pattern_list_free(&state.include);

@@ -10,10 +10,10 @@
 typedef struct clqi_request {
     const char *why_kept; /* NULL for a candidate */
     bool is_included;
-    size_t override; /* the first of the layer schemes that matches it */
+    size_t override; /* the first of the layer schemes that matches it. The embeddings' scheme counts as one more */
 } clqi_request;
 
-/* Reads the options' ignore, include and layer_schemes. `requests` has one for each of the model's tensors. */
+/* Reads the options' ignore, include, layer_schemes and embeddings. `requests` has one for each of the model's tensors. */
 clq_status clqi_requests_match(const clqi_model *model, const clqi_container *container,
                                const clq_checkpoint_options *options, const clqi_notifier *notifier,
                                clqi_request *requests, clq_error *error);
@@ -22,6 +22,10 @@ clq_status clqi_requests_match(const clqi_model *model, const clqi_container *co
  * the index of each layer scheme's format. */
 clq_status clqi_plan_select(clqi_plan *plan, const clqi_container *container, const clqi_request *requests,
                             const size_t *override_formats, const clqi_notifier *notifier, clq_error *error);
+
+/* Gives this type to the floats that the plan may keep, except those that loaders hold in f32. The default changes
+ * nothing. */
+void clqi_plan_convert_kept(clqi_plan *plan, clq_dtype dtype);
 
 /* Gives the keys and values of every attention layer a scale for an FP8 cache. */
 clq_status clqi_plan_add_cache_scales(clqi_plan *plan, clq_error *error);

@@ -41,7 +41,7 @@ typedef struct clq_checkpoint_options {
     uint64_t tile_bytes;          /* input in one piece of work; 0 suits the device. The output does not depend on it */
     const char *imatrix;          /* the path of llama.cpp's importance matrix, which guides the search for scales */
     const char *save_imatrix; /* where a clq_job saves the one that it measures; a .dat file gets the legacy format */
-    /* The rest are for a GGUF output, and docs/gguf.md describes them under the names of their flags. */
+    /* The next ten are for a GGUF output, and docs/gguf.md describes them under the names of their flags. */
     const char *const *tensor_types; /* "REGEX=TYPE"; the first that is found in a tensor's GGUF name counts */
     const char *output_tensor_type;
     const char *token_embedding_type;
@@ -52,6 +52,9 @@ typedef struct clq_checkpoint_options {
     bool pure;
     bool leave_output_tensor;
     bool allow_requantize;
+    /* These two are for a compressed-tensors output. */
+    const char *embeddings; /* the scheme of the token embeddings, such as "int8"; NULL leaves them alone */
+    clq_dtype dtype;        /* of the scales, and of the floats that are left alone; by default the model's */
 } clq_checkpoint_options;
 
 #define CLQ_CHECKPOINT_OPTIONS(...) (&(clq_checkpoint_options){.size = sizeof(clq_checkpoint_options), __VA_ARGS__})

@@ -12,6 +12,7 @@ import torch
 from vllm.model_executor.kernels import linear
 from vllm.model_executor.layers.fused_moe import FusedMoEMethodBase, unquantized_fused_moe_method
 from vllm.model_executor.layers.fused_moe.experts import fused_humming_moe
+from vllm.model_executor.layers.quantization.compressed_tensors import compressed_tensors_embedding
 from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors_moe import (
     CompressedTensorsMoEMethod,
 )
@@ -99,6 +100,19 @@ for kind in ("", "_INT8", "_FP8", "_FP8_BLOCK", "_WFP8A16", "_MXFP8", "_MXFP4", 
     table[PlatformEnum.CPU] = [type("StandIn", (LinearKernel,), traits)]
 # Weight-only NVFP4 goes to Marlin by name.
 linear.MarlinNvFp4LinearKernel = linear._POSSIBLE_NVFP4_KERNELS[PlatformEnum.CPU][0]
+
+
+def look_up(ids, packed, scales, hidden, bits):
+    """As the Triton kernel does it: no code crosses a word."""
+    columns, per_word = torch.arange(hidden), 32 // bits
+    codes = (packed[ids][:, columns // per_word] >> (columns % per_word * bits)) & (2**bits - 1)
+    return (codes - 2 ** (bits - 1)) * spread(scales[ids], codes)
+
+
+compressed_tensors_embedding._dequant_gather_triton = look_up
+compressed_tensors_embedding.CompressedTensorsEmbeddingWNA16Int.process_weights_after_loading = lambda _, layer: setattr(
+    layer, "is_decoded", True
+)
 
 
 def expert_weight(method, layer, matrix, expert):

@@ -32,10 +32,18 @@ MODELS = {
     "llama": ("LlamaForCausalLM", DECODER),
     # No width is a multiple of 128, and some are none of 64.
     "narrow_llama": ("LlamaForCausalLM", {**DECODER, "hidden_size": 96, "intermediate_size": 160, "head_dim": 32}),
+    "tied_llama": ("LlamaForCausalLM", {**DECODER, "tie_word_embeddings": True}),
     "qwen3_moe": ("Qwen3MoeForCausalLM", {**DECODER, **EXPERTS}),
     "narrow_qwen3_moe": ("Qwen3MoeForCausalLM", {**DECODER, **EXPERTS, "hidden_size": 192}),
     "qwen2_moe": ("Qwen2MoeForCausalLM", {**DECODER, **EXPERTS, "shared_expert_intermediate_size": 128}),
     "mixtral": ("MixtralForCausalLM", {**DECODER, "num_local_experts": 4, "num_experts_per_tok": 2}),
+    "tied_qwen3": ("Qwen3ForCausalLM", {**DECODER, "tie_word_embeddings": True}),
+    "tied_qwen2": ("Qwen2ForCausalLM", {**DECODER, "tie_word_embeddings": True}),
+    "tied_gemma3": ("Gemma3ForCausalLM", {**DECODER, "tie_word_embeddings": True}),
+    "tied_granite": ("GraniteForCausalLM", {**DECODER, "tie_word_embeddings": True}),
+    "tied_smollm3": ("SmolLM3ForCausalLM", {**DECODER, "tie_word_embeddings": True, "pad_token_id": 0}),
+    "mistral": ("MistralForCausalLM", DECODER),
+    "phi3": ("Phi3ForCausalLM", {**DECODER, "pad_token_id": 0}),
     "bert": ("BertModel", TEXT),
     "whisper": ("WhisperForConditionalGeneration", SPEECH),
 }

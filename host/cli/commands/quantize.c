@@ -6,6 +6,7 @@
 #include "cli/gguf_options.h"
 #include "cli/python.h"
 #include "cli/team.h"
+#include "cli/tensor_files.h"
 
 static clq_status read_activations(const char *text, bool is_calibrated, clq_checkpoint_options *options,
                                    clq_error *error)
@@ -37,6 +38,8 @@ static clq_status read_options(const cli_call *call, clq_checkpoint_options *opt
     options->layer_schemes = cli_values(call, "layer-scheme").items;
     options->imatrix = cli_text(call, "imatrix");
     options->save_imatrix = cli_text(call, "save-imatrix");
+    options->embeddings = cli_text(call, "embeddings");
+    CLI_TRY(cli_read_float_dtype(call, "dtype", &options->dtype, error));
     CLI_TRY(cli_read_gguf_options(call, options, error));
     if (!options->dry_run && !cli_given(call, "output"))
         return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--output is required: name the folder to write with -o");
@@ -133,8 +136,8 @@ static const cli_option options[] = {
     {"scale-rule", 0, CLI_TEXT, "RULE", "How scales are chosen; each scheme has its own default.",
      .choice = cli_scale_rule_choice},
     {"group-size", 0, CLI_UNSIGNED, "N",
-     .help = "Integers in groups: the columns that share a scale. By default the largest of 128, 64 and 32 that "
-             "divides every layer."},
+     .help =
+         "Integers in groups: the columns that share a scale. By default the largest of 128, 64 and 32 that divides every layer."},
     {"asymmetric", 0, CLI_FLAG, .help = "Integers in groups: give each group a zero point."},
     {"calibration", 0, CLI_PATH, "self|FILE",
      .help = "Round with data, which loses far less: text that the model writes itself, or a file or folder of text, "
@@ -150,6 +153,10 @@ static const cli_option options[] = {
     {"include", 0, CLI_TEXT, "PATTERN", "Quantize these layers, although they would be left alone.", .repeats = true},
     {"layer-scheme", 0, CLI_TEXT, "PATTERN=NAME", "Give these layers another scheme. The first match counts.",
      .repeats = true},
+    {"embeddings", 0, CLI_TEXT, "NAME",
+     .help = "Quantize the token embeddings too, in an integer scheme such as int8 or int4."},
+    {"dtype", 0, CLI_TEXT, "DTYPE", "The type of the scales, and of what is left alone; by default the model's.",
+     .choice = cli_float_dtype_choice},
     {"imatrix", 0, CLI_PATH, "FILE", .help = "Weight the search for scales by llama.cpp's importance matrix."},
     {"save-imatrix", 0, CLI_PATH, "FILE", .help = "Save the importance matrix that --calibration measures."},
     CLI_GGUF_OPTIONS,

@@ -131,6 +131,13 @@ clq_status clqi_make_config(clqi_checkpoint_sink *sink, clq_dtype float_dtype, c
     }
     if (!plan->format_count)
         return CLQ_OK;
+    if (plan->model->has_untied_head && json_object_set_new(config, "tie_word_embeddings", json_false()))
+        return CLQI_OUT_OF_MEMORY(error);
+    /* Without a stated type, transformers takes that of the first tensor, which may have stayed in f32. */
+    if (float_dtype && !json_is_string(json_object_get(config, "dtype")) &&
+        !json_is_string(json_object_get(config, "torch_dtype")) &&
+        json_object_set_new(config, "dtype", json_string(clqi_torch_dtype_name(float_dtype))))
+        return CLQI_OUT_OF_MEMORY(error);
     CLQI_TRY(add_quantization(sink, error));
     return add_cache_scheme(plan, json_object_get(config, "quantization_config"), error);
 }

@@ -35,6 +35,7 @@ static clq_status add_name(collector *state, size_t tensor, const char *module, 
         .name = name,
         .treatment = format ? (size_t)(format - state->plan->formats) + 1 : CLQI_LEFT_ALONE,
         .needs_match = needs_match || format,
+        .is_embedding = state->plan->model->infos[tensor].role == CLQI_ROLE_EMBEDDING,
     };
     return CLQ_OK;
 }

@@ -20,6 +20,7 @@ typedef struct clqi_checkpoint_sink {
     json_t *config;            /* NULL if the output gets none */
     size_t first_format;       /* the index of that of the config's first group */
     const clqi_side_files *side_files;
+    bool narrows_to_f16; /* so loaders will decode the weights to that type */
 } clqi_checkpoint_sink;
 
 /* NULL if the tensor has no such part. */

@@ -4,6 +4,8 @@
 
 #include "model/plan.h"
 
+#define CLQI_VLLM_EMBEDDING_CLASS "VocabParallelEmbedding"
+
 /* What a config says of a module: CLQI_LEFT_ALONE, or 1 + the index of its format in the plan. */
 typedef size_t clqi_treatment;
 
@@ -16,6 +18,7 @@ typedef struct clqi_known_name {
     char *name; /* ends with ".weight" */
     clqi_treatment treatment;
     bool needs_match; /* false for a module left alone that the loader would not take for a linear layer anyway */
+    bool is_embedding;
 } clqi_known_name;
 
 /* The file's names come first, and then the others that loaders have. */

@@ -7,6 +7,7 @@
 #include "containers/compressed_tensors/transformers_faults.h"
 
 #include "containers/compressed_tensors/layout.h"
+#include "model/embeddings.h"
 #include "model/names.h"
 
 enum {
@@ -53,9 +54,11 @@ static bool has_tied_head(const json_t *config)
 
 const char *clqi_why_loaders_need_floats(const clqi_model *model, size_t tensor)
 {
-    if (model->infos[tensor].role == CLQI_ROLE_EMBEDDING)
+    if (model->infos[tensor].role == CLQI_ROLE_EMBEDDING && !clqi_is_token_table(model, tensor))
         return clqi_role_name(CLQI_ROLE_EMBEDDING);
-    if (clqi_name_ends_with(model->table.tensors[tensor].name, "lm_head.weight") && has_tied_head(model->folder.config))
+    if (model->infos[tensor].role == CLQI_ROLE_EMBEDDING && clqi_model_shares_token_table(model))
+        return "embedding, which loaders share with another module";
+    if (clqi_name_ends_with(model->table.tensors[tensor].name, "lm_head.weight") && has_tied_head(model->folder.config) && !model->has_untied_head)
         return "output head, tied to the embedding";
     return NULL;
 }
@@ -73,12 +76,26 @@ static bool is_too_short_for_marlin(const clqi_model *model, size_t tensor)
     return outputs % MARLIN_OUTPUTS != 0;
 }
 
+/* Where vLLM takes no quantized embedding at all, only transformers has a say. */
+static const char *why_lookup_misreads(const clqi_model *model, size_t tensor, const clqi_format *format)
+{
+    const uint32_t bits = format->scheme->bits;
+    if (clqi_storage_of(format)->codes != CLQI_STORED_I32 || format->options.asymmetric)
+        return "loaders take embeddings only as symmetric, weight-only integers";
+    if ((model->family.traits & CLQI_VLLM_PACKS_EMBEDDING) &&
+        (32 % bits != 0 || model->table.tensors[tensor].shape[1] * bits % 32 != 0))
+        return "vLLM looks up embeddings only of 2, 4 or 8 bits, in rows of whole words";
+    return NULL;
+}
+
 /* Loaders work out the group size from the shapes, so a short last group would load with wrong values. */
 const char *clqi_why_loaders_misread(const clqi_model *model, size_t tensor, const clqi_format *format)
 {
     const uint64_t *shape = model->table.tensors[tensor].shape;
     if (shape[0] % format->scheme->block_rows != 0 || shape[1] % clqi_max(clqi_format_group(format), 1) != 0)
         return CLQI_NOT_DIVISIBLE;
+    if (model->infos[tensor].role == CLQI_ROLE_EMBEDDING)
+        return why_lookup_misreads(model, tensor, format);
     if (clqi_storage_of(format)->codes == CLQI_STORED_I32 && is_too_short_for_marlin(model, tensor))
         return "Marlin's kernels need a multiple of 64 outputs";
     return NULL;
@@ -114,6 +131,24 @@ void clqi_fit_experts(clqi_plan *plan)
     }
 }
 
+void clqi_fit_embeddings(clqi_plan *plan)
+{
+    if ((plan->model->family.traits & CLQI_VLLM_PACKS_EMBEDDING) || clqi_plan_used_formats(plan) == 1)
+        return;
+    for (size_t i = 0; i < plan->model->table.count; i++) {
+        const clqi_format *format = plan->choices[i].format;
+        if (!format || plan->model->infos[i].role != CLQI_ROLE_EMBEDDING || format->scheme->bits != 8)
+            continue;
+        clqi_format *twin = &plan->formats[plan->format_count++];
+        *twin = *format;
+        twin->is_unpacked = true;
+        twin->options.biased_codes = false;
+        twin->tensor_count = 1;
+        plan->formats[format - plan->formats].tensor_count--;
+        plan->choices[i].format = twin;
+    }
+}
+
 static bool has_encoder_and_decoder(const clqi_model *model)
 {
     return json_is_true(json_object_get(model->folder.config, "is_encoder_decoder")) ||
@@ -128,6 +163,9 @@ void clqi_note_loading(clqi_sink *sink)
             &sink->notes,
             "The model type '%.100s' is untested: compare its outputs with the original's before you rely on them.\n",
             plan->model->type);
+    const size_t head = clqi_model_find(plan->model, CLQI_HEAD_NAME);
+    if (plan->model->has_untied_head && !plan->model->infos[head].stored_bytes)
+        clqi_text_append(&sink->notes, "The head is now a copy of the embeddings, since loaders tie only floats.\n");
     /* transformers decodes the weights in the model's first call, but generate() calls the encoder before that. */
     if (has_encoder_and_decoder(plan->model))
         clqi_text_append(&sink->notes, "To use generate() in transformers, %s.\n",
@@ -186,13 +224,39 @@ static clq_status warn_of_transformers(const clqi_checkpoint_sink *sink, const c
     return CLQ_OK;
 }
 
+/* The format of the embeddings, and of a head that was made of them, has no activations whatever was asked. */
+static bool has_linear_layers(const clqi_plan *plan, const clqi_format *format)
+{
+    for (size_t i = 0; format->tensor_count && i < plan->model->table.count; i++) {
+        if (plan->choices[i].format == format && plan->model->infos[i].role != CLQI_ROLE_EMBEDDING &&
+            !clqi_is_untied_head(plan->model, i))
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_second_copy(const clqi_sink *sink, const clqi_notifier *notifier)
+{
+    const clqi_model *model = sink->plan->model;
+    uint64_t before = 0, after = 0;
+    for (size_t i = 0; model->has_untied_head && i < model->table.count; i++) {
+        if (clqi_is_untied_head(model, i) || clqi_is_token_table(model, i)) {
+            before += model->infos[i].stored_bytes;
+            after += sink->placements[i].bytes;
+        }
+    }
+    if (before && after >= before)
+        clqi_warn(notifier, "--embeddings saves nothing here: loaders cannot tie a head to quantized embeddings, and the two "
+                  "take %llu bytes, where the original has %llu. Use fewer bits, or leave it out", (unsigned long long)after, (unsigned long long)before);
+}
+
 clq_status clqi_warn_of_loaders(const clqi_sink *sink, clq_activations wanted, const clqi_notifier *notifier,
                                 clq_error *error)
 {
     const clqi_plan *plan = sink->plan;
     for (const clqi_format *format = plan->formats; format < plan->formats + plan->format_count; format++) {
         const clqi_storage *storage = clqi_storage_of(format);
-        if (!format->tensor_count)
+        if (!has_linear_layers(plan, format))
             continue;
         if (storage->scale_type && plan->model->folder.config && plan->model->dtype != CLQ_BF16)
             clqi_warn(notifier, "the model is %s, but transformers loads %s only with dtype=torch.bfloat16",
@@ -207,5 +271,6 @@ clq_status clqi_warn_of_loaders(const clqi_sink *sink, clq_activations wanted, c
                       format->activations == CLQ_ACTIVATIONS_NONE ? "not quantized" : "dynamic");
     }
     warn_of_outliers(plan, notifier);
+    warn_of_second_copy(sink, notifier);
     return warn_of_transformers((const clqi_checkpoint_sink *)sink, notifier, error);
 }

@@ -11,6 +11,7 @@
 #include "containers/compressed_tensors/loaders.h"
 #include "containers/compressed_tensors/packing.h"
 #include "io/json.h"
+#include "reference/floats.h"
 #include "reference/schemes.h"
 
 static const clqi_checkpoint_sink *sink_of(const clqi_tile_writer *writer)
@@ -81,9 +82,26 @@ static clq_status write_quantized(clqi_tile_writer *writer, clqi_tile tile, cons
     return write_part(writer, tile.tensor, CLQI_WEIGHT_SHAPE, 0, shape, 2 * sizeof *shape, error);
 }
 
+/* Such a weight would be stored well enough, and then be infinite in the loaded model. */
+static clq_status check_fits_f16(const clq_tensor *values, uint64_t count, clq_error *error)
+{
+    const uint32_t *wide = values->data;
+    const uint16_t *narrow = values->data;
+    uint32_t largest = 0;
+    for (uint64_t i = 0; i < count && values->dtype == CLQ_F32; i++)
+        largest = (wide[i] & ~CLQI_F32_SIGN) > largest ? wide[i] & ~CLQI_F32_SIGN : largest;
+    for (uint64_t i = 0; i < count && values->dtype == CLQ_BF16; i++)
+        largest = (narrow[i] & 0x7FFFU) << 16 > largest ? (narrow[i] & 0x7FFFU) << 16 : largest;
+    if (isinf(clqi_round_to_dtype(clqi_f32_from_bits(largest), CLQ_F16)))
+        return CLQI_FAIL(error, CLQ_NOT_FINITE, "its magnitude %g is too large for f16", clqi_f32_from_bits(largest));
+    return CLQ_OK;
+}
+
 static clq_status write_tile(clqi_tile_writer *writer, clqi_tile tile, const clq_tensor *values,
                              const clq_quantized *quantized, clq_error *error)
 {
+    if (quantized && sink_of(writer)->narrows_to_f16)
+        CLQI_TRY(check_fits_f16(values, tile.count, error));
     if (quantized)
         return write_quantized(writer, tile, quantized, error);
     const clqi_shard_entry *entry = &sink_of(writer)->entries[tile.tensor];

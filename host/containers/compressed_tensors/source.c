@@ -226,6 +226,19 @@ static clq_status list_activation_scales(clqi_source *self, clq_error *error)
     return CLQ_OK;
 }
 
+static clq_status repeat(clqi_source *self, size_t index, const char *name, clq_error *error)
+{
+    checkpoint_source *source = (checkpoint_source *)self;
+    const clqi_stored_tensor tensor = self->model.table.tensors[index];
+    clqi_location location = source->locations[index];
+    location.stored_bytes = 0;
+    CLQI_TRY(add_tensor(source, name, tensor.dtype, tensor.rank, tensor.shape, &location, error));
+    /* A pattern for the one must not match the other. */
+    const size_t added = self->model.table.count - 1;
+    self->model.infos[added].stored_name = self->model.table.tensors[added].name;
+    return CLQ_OK;
+}
+
 static void release(clqi_source *self)
 {
     free(((checkpoint_source *)self)->locations);
@@ -239,7 +252,7 @@ clq_status clqi_checkpoint_source_open(const char *path, clqi_source **opened, c
     if (!source)
         return CLQI_OUT_OF_MEMORY(error);
     source->base =
-        (clqi_source){.read = read_tile, .list_activation_scales = list_activation_scales, .release = release};
+        (clqi_source){.read = read_tile, .list_activation_scales = list_activation_scales, .repeat = repeat, .release = release};
     clqi_model *model = &source->base.model;
     CLQI_TRY(clqi_model_folder_open(path, &model->folder, error));
     model->path = model->folder.path ? model->folder.path : model->folder.shards[0].path;

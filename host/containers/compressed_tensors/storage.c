@@ -69,6 +69,9 @@ static const clqi_storage int8_with_activations = {.scheme = "int8",
                                                    .input_strategy = "token",
                                                    .input_max = 127};
 
+static const clqi_storage unpacked_rows = {.format = "naive-quantized", .codes = CLQI_STORED_I8, .strategy = "channel"};
+static const clqi_storage unpacked_groups = {.format = "naive-quantized", .codes = CLQI_STORED_I8, .strategy = "group"};
+
 /* The names that llm-compressor and model cards use. */
 static const struct {
     const char *name;
@@ -122,6 +125,8 @@ static const clqi_storage *storage_named(const char *scheme)
 
 const clqi_storage *clqi_storage_of(const clqi_format *format)
 {
+    if (format->is_unpacked)
+        return clqi_format_group(format) ? &unpacked_groups : &unpacked_rows;
     const bool is_int8 = format->scheme->is_integer && format->scheme->bits == 8;
     return is_int8 && format->activations != CLQ_ACTIVATIONS_NONE ? &int8_with_activations
                                                                   : storage_named(format->scheme->name);

@@ -106,6 +106,8 @@ static const json_t *experts_group_of(const json_t *config)
 
 bool clqi_needs_decoding_on_load(const clqi_model *model, size_t tensor, bool is_packed)
 {
+    if (model->infos[tensor].role == CLQI_ROLE_EMBEDDING && is_packed)
+        return true;
     const unsigned reads = model->infos[tensor].role == CLQI_ROLE_TOWER ? CLQI_TOWER_READS_WEIGHTS : 0;
     return model->family.traits & (CLQI_MIXES_TYPES | (is_packed ? CLQI_READS_WEIGHTS | reads : 0));
 }
@@ -117,6 +119,14 @@ static void review_setup(const review *state, size_t tensor, const json_t *group
         (is_alone && (json_is_true(json_object_get(state->config, "dequantize")) ||
                       json_is_false(json_object_get(state->config, "run_compressed")))))
         return;
+    if (!is_alone && state->model->infos[tensor].role == CLQI_ROLE_EMBEDDING && is_packed(state, group)) {
+        const bool suits_vllm = state->model->family.traits & CLQI_VLLM_PACKS_EMBEDDING;
+        add_fault(state->faults, "packed-embedding", true, state->model->table.tensors[tensor].name,
+                  "packed embeddings load only if the whole model has their scheme. Use one scheme for both, %s, or "
+                  "the output of clquant dequantize",
+                  suits_vllm ? "vLLM" : "--embeddings int8");
+        return;
+    }
     add_fault(state->faults, "set-up", true, NULL,
               "a %s model in this scheme loads only if it is decoded as it is read%s", state->model->type,
               is_alone ? ". Pass quantization_config=CompressedTensorsConfig(run_compressed=False)"

@@ -93,6 +93,8 @@ static clq_status check_options(const clqi_checkpoint_job *job, const char *mode
         {"group-size", options->group_size},
         {"asymmetric", options->asymmetric},
         {"include", has_any(options->include)},
+        {"embeddings", options->embeddings},
+        {"dtype", options->dtype},
         {"activations", options->activations > CLQ_ACTIVATIONS_NONE || options->activation_table},
         {"kv-cache", job->has_fp8_cache},
     };

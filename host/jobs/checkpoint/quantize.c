@@ -5,15 +5,17 @@
 #include "base/float_mode.h"
 #include "base/options.h"
 #include "base/size.h"
+#include "base/tensor.h"
 #include "containers/compressed_tensors/check/check.h"
 #include "containers/compressed_tensors/sink.h"
 #include "containers/compressed_tensors/storage.h"
 #include "jobs/checkpoint/gguf.h"
 #include "jobs/checkpoint/importances.h"
+#include "model/embeddings.h"
 #include "model/names.h"
 #include "plan/requests.h"
 
-/* The schemes that the options name: first each output's, and then each layer scheme's. */
+/* The schemes that the options name: first each output's, then each layer scheme's, and last the embeddings'. */
 typedef struct named_schemes {
     clqi_preset *presets;
     size_t output_count, count;
@@ -38,9 +40,22 @@ static clq_status parse_output(const char *name, const clq_checkpoint_options *o
     return CLQ_OK;
 }
 
+static clq_status parse_embeddings(const clq_checkpoint_options *options, clqi_preset *preset, clq_error *error)
+{
+    CLQI_TRY(clqi_preset_parse(options->embeddings, strlen(options->embeddings), preset, error));
+    const clq_scheme_info *scheme = NULL;
+    CLQI_TRY(clq_scheme_find(preset->scheme, &scheme, error));
+    if (!scheme->is_integer || preset->asymmetric || preset->activations > CLQ_ACTIVATIONS_NONE)
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
+                         "loaders take embeddings only as symmetric, weight-only integers, such as int8 or int4, and not as %s",
+                         options->embeddings);
+    preset->activations = CLQ_ACTIVATIONS_NONE;
+    return CLQ_OK;
+}
+
 static clq_status parse_schemes(const clq_checkpoint_options *options, named_schemes *named, clq_error *error)
 {
-    size_t capacity = CLQI_MAX_OUTPUTS;
+    size_t capacity = CLQI_MAX_OUTPUTS + 1;
     for (const char *const *text = options->layer_schemes; text && *text; text++)
         capacity++;
     named->presets = calloc(capacity, sizeof *named->presets);
@@ -58,7 +73,7 @@ static clq_status parse_schemes(const clq_checkpoint_options *options, named_sch
                              *text);
         CLQI_TRY(clqi_preset_parse(sign + 1, strlen(sign + 1), &named->presets[named->count++], error));
     }
-    return CLQ_OK;
+    return options->embeddings ? parse_embeddings(options, &named->presets[named->count++], error) : CLQ_OK;
 }
 
 /* An option that none of the named schemes takes is a mistake. */
@@ -85,8 +100,7 @@ static clq_status check_options_apply(const clq_checkpoint_options *options, con
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the scale rule '%s' does not apply%s", rule ? rule : "?",
                          rules.chars);
     if ((options->group_size || options->asymmetric) && !has_groups)
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
-                         "in a checkpoint only int2 to int7 and int8-group take a group size or zero points");
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "in a checkpoint only int2 to int7 and int8-group take a group size or zero points");
     if (options->group_size % 8 != 0)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the group size must be a multiple of 8, such as 32, 64 or 128");
     return CLQ_OK;
@@ -126,7 +140,9 @@ static clq_status list_formats(const clqi_checkpoint_job *job, const named_schem
             clqi_format format;
             if (strcmp(named->presets[i].scheme, clq_checkpoint_scheme_at(scheme)) != 0)
                 continue;
-            CLQI_TRY(clqi_preset_resolve(&named->presets[i], &job->options, plan->model->dtype, &format, error));
+            clq_checkpoint_options options = job->options;
+            options.asymmetric &= !options.embeddings || i + 1 < named->count;
+            CLQI_TRY(clqi_preset_resolve(&named->presets[i], &options, plan->model->dtype, &format, error));
             named->formats[i] = add_format(plan, &format);
         }
     }
@@ -161,8 +177,10 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
     const clqi_notifier *notifier = &job->runner.notifier;
     clqi_work *work = &job->runner.work;
     CLQI_TRY(clqi_requests_match(model, container, &job->options, notifier, requests, error));
-    for (size_t i = 0; i < named->output_count; i++)
+    for (size_t i = 0; i < named->output_count; i++) {
         CLQI_TRY(clqi_plan_start(&job->plans[i], model, 2 * named->count, error));
+        clqi_plan_convert_kept(&job->plans[i], job->options.dtype);
+    }
     if (job->options.activation_table)
         CLQI_TRY(clqi_read_activation_table(job, named->output_count, error));
     for (size_t i = 0; i < named->output_count; i++) {
@@ -174,12 +192,13 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
         CLQI_TRY(clqi_plan_select(plan, container, requests, named->formats + named->output_count, notifier, error));
         CLQI_TRY(fit_head(job, plan, error));
         clqi_fit_experts(plan);
+        clqi_fit_embeddings(plan);
         if (plan->table)
             CLQI_TRY(clqi_plan_check_activations(plan, plan->table, error));
         if (job->has_fp8_cache)
             CLQI_TRY(clqi_plan_add_cache_scales(plan, error));
         const clqi_checkpoint_sink_options options = {
-            .side_files = &job->side_files, .asked = &job->options, .calibration = job->calibration};
+            .side_files = &job->side_files, .asked = &job->options, .calibration = job->calibration, .float_dtype = job->options.dtype};
         CLQI_TRY(clqi_checkpoint_sink_open(plan, &options, &work->sinks[work->sink_count++], error));
         CLQI_TRY(clqi_warn_of_loaders(work->sinks[i], job->options.activations, notifier, error));
         CLQI_TRY(clqi_compressed_tensors_check_sink(work->sinks[i], notifier, error));
@@ -192,6 +211,8 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
 
 static clq_status plan_named(clqi_checkpoint_job *job, const char *path, named_schemes *named, clq_error *error)
 {
+    if (job->options.dtype && !clqi_dtype_is_float(job->options.dtype))
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a model's dtype is f32, f16 or bf16");
     CLQI_TRY(check_activations(&job->options, job->is_stepwise, error));
     CLQI_TRY(parse_schemes(&job->options, named, error));
     CLQI_TRY(check_options_apply(&job->options, named, error));
@@ -199,6 +220,10 @@ static clq_status plan_named(clqi_checkpoint_job *job, const char *path, named_s
     clqi_model *model = &job->source->model;
     CLQI_TRY(clqi_compressed_tensors_check_model(model, error));
     CLQI_TRY(clqi_model_assign_roles(model, error));
+    if (job->options.embeddings)
+        CLQI_TRY(clqi_source_untie_head(job->source, error));
+    /* The scales follow this, since it is what loaders will compute in. */
+    model->dtype = job->options.dtype ? job->options.dtype : model->dtype;
     clqi_request *requests = calloc(model->table.count + 1, sizeof *requests);
     const clq_status status = requests ? plan_outputs(job, named, requests, error) : CLQI_OUT_OF_MEMORY(error);
     free(requests);

@@ -12,6 +12,7 @@
 #include "io/gguf.h"
 #include "jobs/compare/difference.h"
 #include "jobs/sources.h"
+#include "model/embeddings.h"
 #include "model/names.h"
 #include "ops/context.h"
 
@@ -212,6 +213,17 @@ static void complete(compare_job *job)
     }
 }
 
+/* A head that was untied to be quantized has the other model's embeddings as its counterpart. */
+static clq_status match_untied_head(clqi_source *source, const clqi_model *other, clq_error *error)
+{
+    if (!source->repeat || clqi_model_find(other, CLQI_HEAD_NAME) == CLQI_NO_TENSOR ||
+        !json_is_false(json_object_get(other->folder.config, "tie_word_embeddings")) ||
+        json_is_false(json_object_get(source->model.folder.config, "tie_word_embeddings")))
+        return CLQ_OK;
+    CLQI_TRY(clqi_model_assign_roles(&source->model, error));
+    return clqi_source_untie_head(source, error);
+}
+
 static clq_status open_sides(compare_job *job, const char *const *paths, clq_error *error)
 {
     const clq_compare_options *options = &job->options;
@@ -235,6 +247,8 @@ static clq_status open_sides(compare_job *job, const char *const *paths, clq_err
     if ((options->dtype || options->rank) && !has_headerless)
         clqi_warn(clqi_context_notifier(job->context),
                   "--dtype and --shape have no effect, since neither file is headerless");
+    for (int side = 0; side < 2; side++)
+        CLQI_TRY(match_untied_head(job->sides[side].source, &job->sides[!side].source->model, error));
     /* Activation scales have counterparts only in another quantized model. */
     for (int side = 0; side < 2 && are_quantized_models; side++)
         CLQI_TRY(job->sides[side].source->list_activation_scales(job->sides[side].source, error));

@@ -188,6 +188,8 @@ def quantize_checkpoint(
     ignore: str | Iterable[str] = ...,
     include: str | Iterable[str] = ...,
     layer_schemes: Mapping[str, str] | None = ...,
+    embeddings: str | None = ...,
+    dtype: Any = ...,
     activations: FilePath | Calibration | None = ...,
     calibration: Any = ...,
     samples: int | None = ...,
@@ -227,6 +229,8 @@ def quantize_checkpoint(  # type: ignore[misc]
     ignore: str | Iterable[str] = (),
     include: str | Iterable[str] = (),
     layer_schemes: Mapping[str, str] | None = None,
+    embeddings: str | None = None,
+    dtype: Any = None,
     activations: FilePath | Calibration | None = None,
     calibration: Any = None,
     samples: int | None = None,
@@ -255,6 +259,7 @@ def quantize_checkpoint(  # type: ignore[misc]
 
     `model` is a folder, a safetensors file, or ORG/NAME in the Hugging Face cache. A list of several schemes writes
     `output`/SCHEME for each. `activations` is "none", "dynamic", or a calibration table or its path, for static scales.
+    `embeddings` is an integer scheme for the token embeddings, and `dtype` the type of the floats that are left.
     `progress(item, done, total)` counts bytes, and an exception from it ends the job.
 
     `calibration` rounds with data, and needs the extra `clquant[transformers]`. It is "self", a path, a list of texts
@@ -285,6 +290,8 @@ def quantize_checkpoint(  # type: ignore[misc]
             ignore=_patterns(ignore),
             include=_patterns(include),
             layer_schemes=_patterns(f"{pattern}={name}" for pattern, name in (layer_schemes or {}).items()),
+            embeddings=embeddings,
+            dtype=_arrays.dtype_code(dtype),
             dry_run=dry_run,
             force=force,
             imatrix=imatrix,

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ class Source:
         self._context, self._handle, self.path = context, handle, path
         folder = _native.optional_text(lib.clq_model_folder(handle))
         self.folder = Path(folder) if folder else None
+        self._repeated: dict[str, str] = {}
         self.tensors = {
             _native.text(row.name): StoredTensor(
                 _arrays.shape_of(row) if row.rank else (), _arrays.DTYPE_NAMES.get(row.dtype), row.stored_bytes
@@ -39,7 +40,13 @@ class Source:
             for row in _native.rows(lib.clq_model_tensor_at, handle)
         }
 
+    def repeat(self, name: str, other_name: str) -> None:
+        """Lists a tensor under a second name too."""
+        self._repeated[other_name] = name
+        self.tensors[other_name] = replace(self.tensors[name], stored_bytes=0)
+
     def read(self, name: str, values: Array) -> None:
+        name = self._repeated.get(name, name)
         self._context._call(lib.clq_model_read, self._handle, _native.encode(name), View(values).tensor)
 
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "containers/compressed_tensors/check/checker.h"
+#include "containers/compressed_tensors/lists.h"
 #include "model/names.h"
 
 enum {
@@ -105,6 +106,34 @@ static void check_kernel(const clqi_checker *checker, size_t first)
                    outputs);
 }
 
+/* vLLM looks for a target anywhere in the name of a module's class. */
+static bool targets_embedding_class(const clqi_group *group)
+{
+    for (size_t i = 0; i < json_array_size(group->targets); i++) {
+        if (strstr(CLQI_VLLM_EMBEDDING_CLASS, json_string_value(json_array_get(group->targets, i))))
+            return true;
+    }
+    return false;
+}
+
+static void check_embedding(const clqi_checker *checker, const clqi_module *module)
+{
+    const clqi_group *group = module->group;
+    const unsigned traits = checker->model.family.traits;
+    if (!(traits & CLQI_VLLM_PACKS_EMBEDDING))
+        clqi_found(checker->findings, CLQI_WARNING_RULE("float-embedding"), CLQI_IN_VLLM, module->name,
+                   "it is quantized, but vLLM builds most families' embeddings in floats, and is not known to take "
+                   "those of a %s model. For vLLM, leave out --embeddings", checker->model.type);
+    else if (!is_packed_weight_only(group) || !group->weights.is_symmetric || 32 % group->weights.bits != 0)
+        clqi_found(checker->findings, CLQI_ERROR_RULE("scheme"), CLQI_IN_VLLM, module->name,
+                   "an embedding must be packed symmetric integers of 2, 4 or 8 bits, by row or group, without "
+                   "quantized activations");
+    else if ((traits & CLQI_VLLM_HIDES_EMBEDDING) && !targets_embedding_class(group))
+        clqi_found(checker->findings, CLQI_ERROR_RULE("not-targeted"), CLQI_IN_VLLM, module->name,
+                   "it is stored quantized, but in a %s model vLLM knows it only by its class, so `targets` must have "
+                   "'" CLQI_VLLM_EMBEDDING_CLASS "'", checker->model.type);
+}
+
 /* vLLM makes one parameter of a fused set, and one of a layer's experts. */
 static void check_peers(const clqi_checker *checker, size_t index)
 {
@@ -129,9 +158,7 @@ static void check_module(const clqi_checker *checker, size_t index)
         clqi_found(checker->findings, CLQI_WARNING_RULE("built-in-floats"), CLQI_IN_VLLM, module->name,
                    "it is quantized, but vLLM builds most routers in floats");
     } else if (info->role == CLQI_ROLE_EMBEDDING) {
-        if (!is_packed_weight_only(group))
-            clqi_found(checker->findings, CLQI_ERROR_RULE("scheme"), CLQI_IN_VLLM, module->name,
-                       "an embedding must be packed integers, by row or group, without quantized activations");
+        check_embedding(checker, module);
     } else if (group->weights.strategy == CLQI_PER_BLOCK && clqi_name_ends_with(module->name, "lm_head")) {
         clqi_found(checker->findings, CLQI_ERROR_RULE("scheme"), CLQI_IN_VLLM, module->name,
                    "a head cannot have scales by block; give it one for each row (--layer-scheme lm_head=fp8)");

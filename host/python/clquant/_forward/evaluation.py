@@ -14,7 +14,7 @@ from clquant._errors import Error, InputError, bad_input, unsupported
 from clquant._evaluate import Evaluation, Score
 from clquant._forward import data, weights
 from clquant._forward.data import Settings as Settings
-from clquant._forward.network import Network, quietly
+from clquant._forward.network import HEAD, TOKEN_TABLE, Network, quietly
 from clquant._forward.products import Products
 from clquant._forward.samples import Sample
 from clquant._job import Source
@@ -37,7 +37,7 @@ def _kind_of(network: Network) -> str:
 def _reader(original: Source, other: Source, network: Network) -> weights.Reader:
     """Gives the other model's tensor for each of the original's names."""
     read, prefix = weights.streaming(other, network.device), f"{network.model.base_model_prefix}."
-    tied = list(network.table_names) if getattr(network.config, "tie_word_embeddings", False) else []
+    tied = list(network.table_names) if network.ties_head else []
 
     def read_matching(name: str) -> torch.Tensor:
         shape = original.tensors[name].shape
@@ -108,6 +108,10 @@ def _score(source: Source, weight_count: int, measures: dict[str, list[torch.Ten
 
 
 def run(original: Source, others: Sequence[Source], settings: Settings, progress: Progress) -> Evaluation:
+    weight_count = sum(math.prod(tensor.shape) for tensor in original.tensors.values())
+    # A head that was untied to be quantized must not be read from the embeddings.
+    if original.tensors.keys() & {HEAD, TOKEN_TABLE} == {TOKEN_TABLE} and any(HEAD in one.tensors for one in others):
+        original.repeat(TOKEN_TABLE, HEAD)
     with quietly(), torch.no_grad():
         network = Network(original, settings.model_in_memory, settings.tokenizer)
         kind, sources = _kind_of(network), [original, *others]
@@ -127,7 +131,6 @@ def run(original: Source, others: Sequence[Source], settings: Settings, progress
                         found[name].append(values.reshape(-1).double().cpu())
                 done += samples.count_tokens(rows)
         progress("", total, total)
-    weight_count = sum(math.prod(tensor.shape) for tensor in original.tensors.values())
     scores = [_score(source, weight_count, found) for source, found in zip(sources, measures, strict=True)]
     return Evaluation(
         kind, len(samples.rows), samples.count_tokens() if network.takes_text else None, scores[0], scores[1:]

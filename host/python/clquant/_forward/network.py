@@ -16,6 +16,7 @@ from clquant._errors import bad_input, unsupported
 from clquant._forward import lazy, weights
 from clquant._job import Source
 
+HEAD, TOKEN_TABLE = "lm_head.weight", "model.embed_tokens.weight"
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "spiece.model", "vocab.*", "*.bpe.model", "tekken.json")
 _EXPERT_MATRICES = [("gate_proj", "up_proj", "down_proj"), ("w1", "w3", "w2")]
 # A checkpoint often lacks these, and no result here depends on them.
@@ -112,6 +113,11 @@ class Network:
         self.read = weights.streaming(source, self.device)
         self.config = _read_config(source) if like is None else type(like.config).from_pretrained(source.folder)
         vars(self.config).pop("quantization_config", None)
+        self.ties_head = bool(getattr(self.config, "tie_word_embeddings", False))
+        # Quantizing the embeddings gives a tied head a tensor of its own.
+        is_causal = any(name.endswith("ForCausalLM") for name in self.config.architectures or ())
+        if is_causal and {HEAD, TOKEN_TABLE} <= source.tensors.keys():
+            self.config.tie_word_embeddings = False
         self.text_config = self.config.get_text_config()
         self._class = _class_of(self.config, source) if like is None else type(like)
         self._tensors, self._given_tokenizer = source.tensors, tokenizer
