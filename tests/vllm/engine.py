@@ -7,6 +7,7 @@ import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor
 
+import gpus
 import quantized_ops
 import runner_ops
 import torch
@@ -64,7 +65,9 @@ def generate(llm, prompt, count):
     return list(tokens), torch.cat(runner_ops.sampled_logits)
 
 
-def run_here(folder, task, audio, options):
+def run_here(folder, task, audio, has_humming, options):
+    if has_humming:
+        gpus.allow_humming()
     settings = {
         # In f32 the logits show an error that is far smaller than a quantization step.
         "dtype": "float32",
@@ -98,7 +101,7 @@ def run_here(folder, task, audio, options):
     return pickle.dumps(result)
 
 
-def run(folder, task="generate", audio=None, **options):
+def run(folder, task="generate", audio=None, has_humming=False, **options):
     """`task` is generate or embed, and `options` go to vLLM's LLM."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-        return pickle.loads(child.submit(run_here, folder, task, audio, options).result())
+        return pickle.loads(child.submit(run_here, folder, task, audio, has_humming, options).result())

@@ -5,6 +5,7 @@ import copy
 from unittest import mock
 
 import torch
+from vllm.model_executor.kernels.linear.mixed_precision import humming
 from vllm.platforms import PlatformEnum
 from vllm.platforms.cpu import CpuPlatform
 from vllm.platforms.interface import DeviceCapability
@@ -13,6 +14,13 @@ GPUS = {"A100": DeviceCapability(8, 0), "H100": DeviceCapability(9, 0), "B200": 
 
 # The other kernels need packages that this environment lacks, or are slow fallbacks that accept anything.
 BUILT_IN = ("Marlin", "Machete", "Cutlass")
+allowed = list(BUILT_IN)
+
+
+def allow_humming():
+    """A whole installation has these kernels too."""
+    allowed.append("Humming")
+    humming.has_humming = lambda: True
 
 
 @contextlib.contextmanager
@@ -31,6 +39,6 @@ def require_kernel(kernels, config):
             setattr(config, field, torch.bfloat16)
     for gpu in GPUS:
         with pretending(gpu):
-            answers = {k.__name__: k.can_implement(config) for k in kernels if k.__name__.startswith(BUILT_IN)}
+            answers = {k.__name__: k.can_implement(config) for k in kernels if k.__name__.startswith(tuple(allowed))}
         if not any(accepts for accepts, _ in answers.values()):
             raise ValueError(f"no kernel on an {gpu} takes {config}: {answers}")

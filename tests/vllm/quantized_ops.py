@@ -9,6 +9,7 @@ from unittest import mock
 
 import gpus
 import torch
+from compressed_tensors.compressors.pack_quantized.helpers import unpack_from_int32
 from vllm.model_executor.kernels import linear
 from vllm.model_executor.layers.fused_moe import FusedMoEMethodBase, unquantized_fused_moe_method
 from vllm.model_executor.layers.fused_moe.experts import fused_humming_moe
@@ -17,7 +18,7 @@ from vllm.model_executor.layers.quantization.compressed_tensors.compressed_tenso
     CompressedTensorsMoEMethod,
 )
 from vllm.model_executor.layers.quantization.utils import nvfp4_emulation_utils as fp4
-from vllm.model_executor.layers.quantization.utils.quant_utils import unpack_quantized_values_into_int32 as unpack
+from vllm.model_executor.layers.quantization.utils.quant_utils import unpack_quantized_values_into_int32
 from vllm.platforms import PlatformEnum
 
 # Off at first, so that a run can be compared closely with the dequantized model.
@@ -28,6 +29,15 @@ def spread(scales, like):
     for axis in (0, 1):
         scales = scales.repeat_interleave(like.shape[axis] // scales.shape[axis], axis)
     return scales
+
+
+def unpack(words, integers, axis):
+    """vLLM's own helper knows only codes that cross no word."""
+    bits = integers.size_bits
+    if 32 % bits == 0:
+        return unpack_quantized_values_into_int32(words, integers, axis)
+    shape = [size * 32 // bits if at == axis else size for at, size in enumerate(words.shape)]
+    return unpack_from_int32(words, bits, shape, axis).int() + 2 ** (bits - 1)
 
 
 def decode(codes, scales, *, integers=None, zero_points=None, multiplier=1.0):

@@ -52,8 +52,9 @@ def test_only_transformers_4_takes_them_packed_beside_another_scheme(original, t
 
 def test_a_small_encoder_goes_under_20_mib(tmp_path):
     snapshot_download(ENCODER, allow_patterns=["*.json", "model.safetensors"], ignore_patterns=["onnx/*"])
-    options = ["int8", "--embeddings", "int4", "--group-size", "32", "--dtype", "f16"]
-    quantize(ENCODER, tmp_path / "out", *options)
+    # The older environment's compressed-tensors has no 6-bit codes.
+    options = "int6 --embeddings int6" if IS_NEWEST else "int8 --embeddings int4 --group-size 32"
+    quantize(ENCODER, tmp_path / "out", *options.split(), "--dtype", "f16")
     assert sum(path.stat().st_size for path in (tmp_path / "out").rglob("*")) < 20 * 2**20
     tokens = AutoTokenizer.from_pretrained(tmp_path / "out")(SENTENCES, padding=True, return_tensors="pt")
     models = AutoModel.from_pretrained(ENCODER, dtype=torch.float32), AutoModel.from_pretrained(tmp_path / "out")

@@ -82,12 +82,17 @@ static void quantizes_only_the_token_table(void **state)
                 MATRIX("embeddings.position_embeddings", 128, 64), MATRIX("encoder.layer.0.output.dense", 64, 64));
     assert_exits(0, "use --embeddings", QUANTIZE "model -o plain --scheme int4 --include word_embeddings");
     assert_false(is_quantized("plain", "embeddings.word_embeddings"));
-    assert_exits(0, "For vLLM, leave out --embeddings", QUANTIZE "model -o out --scheme W4A16_ASYM --embeddings int4");
+    assert_exits(0, "For vLLM, leave out --embeddings", QUANTIZE "model -o out --scheme int4 --embeddings int4");
     assert_true(is_quantized("out", "embeddings.word_embeddings"));
     assert_false(is_ignored("out", "bert.embeddings.word_embeddings"));
-    assert_false(has_tensor(OUT, "embeddings.word_embeddings.weight_zero_point"));
     assert_false(is_quantized("out", "embeddings.position_embeddings"));
     assert_runs("check out --loader transformers-5");
+    assert_exits(0, "only if the whole model has their scheme", QUANTIZE "model -o mixed --scheme int4 --asymmetric --embeddings int4");
+    assert_false(has_tensor("mixed/model.safetensors", "embeddings.word_embeddings.weight_zero_point"));
+    assert_runs(QUANTIZE "model -o bytes --scheme int4 --embeddings int8-group");
+    assert_string_equal(read_tensor("bytes/model.safetensors", "embeddings.word_embeddings.weight").dtype, "I8");
+    assert_runs("check bytes --loader transformers-5");
+    assert_runs("compare model bytes --tensor embeddings.word_embeddings.weight --min-snr 40" ON_QUICK_DEVICE);
     assert_exits(2, "only as symmetric, weight-only integers", QUANTIZE "model -o no --scheme int4 --embeddings fp8");
 
     write_text("model/config.json", CONFIG("bert", "BertForMaskedLM", ""));
@@ -100,7 +105,7 @@ static void gives_a_tied_head_a_copy(void **state)
 {
     (void)state;
     WRITE_MODEL("model", CONFIG("llama", "LlamaForCausalLM", TIED), MATRIX(TABLE, 96, 64), MATRIX(LAYER, 64, 64));
-    const command_result result = assert_runs(QUANTIZE "model -o out --scheme fp8 --embeddings int4");
+    const command_result result = assert_runs(QUANTIZE "model -o out --scheme int4 --embeddings int4");
     assert_string_equal(result.err, "");
     assert_contains(result.out, "The head is now a copy");
     assert_setting("tie_word_embeddings", "false");
@@ -109,6 +114,7 @@ static void gives_a_tied_head_a_copy(void **state)
     assert_memory_equal(head.data, read_tensor(OUT, TABLE ".weight_packed").data, head.bytes);
     assert_runs("check out");
     assert_runs("compare model out --min-snr 15" ON_QUICK_DEVICE);
+    assert_exits(0, "only of 2, 4 or 8 bits", QUANTIZE "model -o odd --scheme int4 --embeddings int3");
     assert_exits(0, "--embeddings saves nothing here", QUANTIZE "model -o large --scheme fp8 --embeddings int8");
 
     run_shell("cp -r out tied && sed -i 's/\"tie_word_embeddings\": false/\"tie_word_embeddings\": true/' tied/*.json");

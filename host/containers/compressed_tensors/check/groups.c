@@ -149,7 +149,7 @@ static void read_group(const json_t *object, clqi_group *group, clqi_groups *gro
                    group->weights.bits, group->weights.is_float ? "floats" : "integers");
     if (group->packing == CLQI_PACKING_WORDS && 32 % group->weights.bits != 0)
         clqi_found(findings, CLQI_WARNING_RULE("bit-stream"), CLQI_IN_TRANSFORMERS_4, group->name,
-                   "older releases of compressed-tensors pad each word of %u-bit codes, and cannot read a bit stream",
+                   "%u-bit codes need compressed-tensors 0.18 or later; earlier releases pad each word, and fail",
                    group->weights.bits);
 }
 

@@ -52,14 +52,28 @@ static bool check_codes(const inspection *at)
     return fits;
 }
 
+/* The inputs that a module's groups cover; 0 if it has none. */
+static uint64_t grouped_columns(const clqi_checker *checker, const clqi_module *module, const clqi_group *group)
+{
+    const clqi_stored_tensor *scales = clqi_module_part(checker, module, "weight_scale").stored;
+    return scales && scales->rank == 2 ? clqi_multiply(scales->shape[1], group->weights.block[1]) : 0;
+}
+
+/* Before 0.18, compressed-tensors let no code cross a word. */
+static bool has_padded_words(const clqi_checker *checker, const clqi_module *module, const clqi_group *group)
+{
+    const uint64_t columns = grouped_columns(checker, module, group), words = module->weight->shape[1];
+    return group->packing == CLQI_PACKING_WORDS && clqi_divide_up(columns, 32 / group->weights.bits) == words &&
+           clqi_divide_up(clqi_multiply(columns, group->weights.bits), 32) != words;
+}
+
 uint64_t clqi_module_columns(const clqi_checker *checker, const clqi_module *module, const clqi_group *group)
 {
-    const uint64_t stored = module->weight->shape[1], size = group->weights.block[1];
+    const uint64_t stored = module->weight->shape[1];
     if (group->packing != CLQI_PACKING_WORDS)
         return clqi_multiply(stored, group->packing == CLQI_PACKING_NIBBLES ? 2 : 1);
     /* The last word may be padded, so groups that fill the same words tell more. */
-    const clqi_stored_tensor *scales = clqi_module_part(checker, module, "weight_scale").stored;
-    const uint64_t grouped = scales && scales->rank == 2 ? clqi_multiply(scales->shape[1], size) : 0;
+    const uint64_t grouped = grouped_columns(checker, module, group);
     return clqi_divide_up(clqi_multiply(grouped, group->weights.bits), 32) == stored
                ? grouped
                : clqi_multiply(stored, 32) / group->weights.bits;
@@ -135,6 +149,12 @@ void clqi_check_module_parts(const clqi_checker *checker, const clqi_module *mod
     const inspection at = {checker, module, group, loaders};
     if (group->packing == CLQI_PACKING_UNKNOWN || !check_codes(&at))
         return;
+    if (has_padded_words(checker, module, group)) {
+        clqi_found(checker->findings, CLQI_ERROR_RULE("padded-words"), loaders, module->name,
+                   "each word of its %u-bit codes is padded, which only compressed-tensors before 0.18 reads",
+                   group->weights.bits);
+        return;
+    }
     const uint64_t *block = group->weights.block, columns = clqi_module_columns(checker, module, group);
     const uint64_t grid[2] = {block[0] ? clqi_divide_up(module->weight->shape[0], block[0]) : 1,
                               block[1] ? clqi_divide_up(columns, block[1]) : 1};

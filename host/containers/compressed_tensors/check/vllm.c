@@ -59,6 +59,20 @@ static const char *expert_remedy(const clqi_group *group)
     return is_taken ? NULL : "FP8 experts need dynamic activations, unless weights and activations both have one scale";
 }
 
+/* Says so if the module needs other kernels. */
+static bool check_marlin_takes(const clqi_checker *checker, const clqi_module *module)
+{
+    const clqi_numbers *weights = &module->group->weights;
+    const uint64_t size = weights->block[1];
+    if ((weights->bits == 4 || (weights->bits == 8 && weights->is_symmetric)) &&
+        (size == 0 || size == 32 || size == 64 || size == 128))
+        return true;
+    clqi_found(checker->findings, CLQI_WARNING_RULE("kernel"), CLQI_IN_VLLM, module->name,
+               "Marlin takes only 4 bits or symmetric 8 bits, by row or in groups of 32, 64 or 128, so this module "
+               "depends on the Humming kernels");
+    return false;
+}
+
 static void check_expert(const clqi_checker *checker, const clqi_module *module)
 {
     const clqi_group *group = module->group;
@@ -66,6 +80,8 @@ static void check_expert(const clqi_checker *checker, const clqi_module *module)
     if (remedy)
         clqi_found(checker->findings, CLQI_ERROR_RULE("expert-scheme"), CLQI_IN_VLLM, module->name,
                    "there is no method for these experts: %s (--activations dynamic)", remedy);
+    if (is_packed_weight_only(group))
+        check_marlin_takes(checker, module);
     static const char *const first_projections[] = {"gate_proj", "w1", NULL};
     if (!is_packed_weight_only(group) || group->weights.strategy != CLQI_PER_CHANNEL ||
         !clqi_name_is_among(clqi_last_part(module->name), first_projections))
@@ -84,7 +100,6 @@ static void check_kernel(const clqi_checker *checker, size_t first)
 {
     const clqi_module *module = &checker->modules[first];
     const clqi_numbers *weights = &module->group->weights;
-    const uint64_t size = weights->block[1];
     uint64_t outputs = 0;
     for (size_t i = first; i != CLQI_NO_TENSOR; i = checker->model.infos[i].next_fused) {
         if (weights->strategy == CLQI_PER_BLOCK && outputs % weights->block[0] != 0)
@@ -92,14 +107,8 @@ static void check_kernel(const clqi_checker *checker, size_t first)
                        "blocks of %" PRIu64 " rows do not divide the modules of its fused set", weights->block[0]);
         outputs += checker->modules[i].weight->shape[0];
     }
-    if (!is_packed_weight_only(module->group))
-        return;
-    if ((weights->bits != 4 && (weights->bits != 8 || !weights->is_symmetric)) ||
-        (size != 0 && size != 32 && size != 64 && size != 128))
-        clqi_found(checker->findings, CLQI_WARNING_RULE("kernel"), CLQI_IN_VLLM, module->name,
-                   "Marlin takes only 4 bits or symmetric 8 bits, by row or in groups of 32, 64 or 128, so this module "
-                   "depends on the Humming kernels");
-    else if (outputs % MARLIN_OUTPUTS != 0 && checker->model.infos[first].role != CLQI_ROLE_HEAD)
+    if (is_packed_weight_only(module->group) && check_marlin_takes(checker, module) && outputs % MARLIN_OUTPUTS != 0 &&
+        checker->model.infos[first].role != CLQI_ROLE_HEAD)
         clqi_found(checker->findings, CLQI_NOTE_RULE("kernel-shape"), CLQI_IN_VLLM, module->name,
                    "Marlin works on multiples of 64 outputs, and this has %" PRIu64
                    "; vLLM 0.35 pads it, but older releases refuse it",
