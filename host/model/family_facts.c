@@ -69,7 +69,8 @@ const clqi_family clqi_family_facts[] = {
     {"tapas", .special = ENDING("token_type_embeddings_\\d+")},
 
     /* What transformers holds in f32 in a 16-bit model. */
-    {"afmoe gpt_oss", .f32_modules = "norm q_norm k_norm input_layernorm post_attention_layernorm pre_mlp_layernorm post_mlp_layernorm"},
+    {"afmoe gpt_oss",
+     .f32_modules = "norm q_norm k_norm input_layernorm post_attention_layernorm pre_mlp_layernorm post_mlp_layernorm"},
     {"apertus1p5", .f32_modules = "vision_tokenizer audio_tokenizer"},
     {"blip-2 instructblip instructblipvideo", .f32_modules = "query_tokens qformer"},
     {"kyutai_speech_to_text", .f32_modules = "codec_model"},

@@ -39,8 +39,8 @@ typedef struct clqi_model {
     const char *dropped_scale; /* the first of a quantized model's scales that no weight holds, and no output gets */
     size_t dropped_scale_count;
     bool has_untied_head; /* although the config ties it, or may; see model/embeddings.h */
-    bool is_nameless;   /* its one tensor has no name of its own, as in a .npy file */
-    bool is_headerless; /* nor a shape or a dtype */
+    bool is_nameless;     /* its one tensor has no name of its own, as in a .npy file */
+    bool is_headerless;   /* nor a shape or a dtype */
 } clqi_model;
 
 /* The tensor starts with no peers. */

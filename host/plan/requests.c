@@ -49,7 +49,8 @@ static clq_status first_match(const clqi_model *model, const clqi_pattern_list *
 static const char *why_always_kept(const matcher *state, size_t index)
 {
     const clqi_tensor_info *info = &state->model->infos[index];
-    const char *reason = info->role == CLQI_ROLE_NORM || info->role == CLQI_ROLE_SPECIAL || (info->role == CLQI_ROLE_EMBEDDING && !state->wants_embeddings)
+    const char *reason = info->role == CLQI_ROLE_NORM || info->role == CLQI_ROLE_SPECIAL ||
+                                 (info->role == CLQI_ROLE_EMBEDDING && !state->wants_embeddings)
                              ? clqi_role_name(info->role)
                              : state->container->why_kept(state->model, index);
     if (reason)
@@ -81,7 +82,8 @@ static clq_status match(matcher *state, size_t index, clqi_request *request, clq
         request->why_kept = reason;
     if (!request->why_kept && role != CLQI_ROLE_EMBEDDING)
         CLQI_TRY(first_match(state->model, &state->overrides, index, &request->override, error));
-    if (!request->why_kept && follows_embeddings && request->override == CLQI_NO_OVERRIDE && state->has_embeddings_scheme)
+    if (!request->why_kept && follows_embeddings && request->override == CLQI_NO_OVERRIDE &&
+        state->has_embeddings_scheme)
         request->override = state->overrides.count;
     return CLQ_OK;
 }
@@ -92,7 +94,8 @@ static void warn_of_embeddings(const clqi_model *model, const clqi_request *requ
         if (!clqi_is_token_table(model, i))
             continue;
         if (requests[i].why_kept)
-            clqi_warn(notifier, "%s is left alone despite --embeddings: %s", model->table.tensors[i].name, requests[i].why_kept);
+            clqi_warn(notifier, "%s is left alone despite --embeddings: %s", model->table.tensors[i].name,
+                      requests[i].why_kept);
         return;
     }
     clqi_warn(notifier, "--embeddings changes nothing, since the model has no single table of token embeddings");
@@ -143,10 +146,11 @@ static clq_status match_all(matcher *state, const clq_checkpoint_options *option
     if (options->embeddings)
         warn_of_embeddings(state->model, requests, notifier);
     if (state->refused_include)
-        clqi_warn(notifier,
-                  "%s is left alone although it is included: embeddings, tied heads and the like would load as garbage. "
-                  "For the token embeddings, use --embeddings",
-                  state->refused_include);
+        clqi_warn(
+            notifier,
+            "%s is left alone although it is included: embeddings, tied heads and the like would load as garbage. "
+            "For the token embeddings, use --embeddings",
+            state->refused_include);
     return CLQ_OK;
 }
 
@@ -154,7 +158,10 @@ clq_status clqi_requests_match(const clqi_model *model, const clqi_container *co
                                const clq_checkpoint_options *options, const clqi_notifier *notifier,
                                clqi_request *requests, clq_error *error)
 {
-    matcher state = {.model = model, .container = container, .wants_embeddings = options->embeddings != NULL, .has_embeddings_scheme = options->embeddings != NULL};
+    matcher state = {.model = model,
+                     .container = container,
+                     .wants_embeddings = options->embeddings != NULL,
+                     .has_embeddings_scheme = options->embeddings != NULL};
     const clq_status status = match_all(&state, options, notifier, requests, error);
     clqi_pattern_list_free(&state.ignore);
     clqi_pattern_list_free(&state.include);

@@ -13,7 +13,8 @@ typedef struct clqi_request {
     size_t override; /* the first of the layer schemes that matches it. The embeddings' scheme counts as one more */
 } clqi_request;
 
-/* Reads the options' ignore, include, layer_schemes and embeddings. `requests` has one for each of the model's tensors. */
+/* Reads the options' ignore, include, layer_schemes and embeddings. `requests` has one for each of the model's tensors.
+ */
 clq_status clqi_requests_match(const clqi_model *model, const clqi_container *container,
                                const clq_checkpoint_options *options, const clqi_notifier *notifier,
                                clqi_request *requests, clq_error *error);

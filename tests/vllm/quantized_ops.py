@@ -120,8 +120,8 @@ def look_up(ids, packed, scales, hidden, bits):
 
 
 compressed_tensors_embedding._dequant_gather_triton = look_up
-compressed_tensors_embedding.CompressedTensorsEmbeddingWNA16Int.process_weights_after_loading = lambda _, layer: setattr(
-    layer, "is_decoded", True
+compressed_tensors_embedding.CompressedTensorsEmbeddingWNA16Int.process_weights_after_loading = lambda _, layer: (
+    setattr(layer, "is_decoded", True)
 )
 
 

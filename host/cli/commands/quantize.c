@@ -136,8 +136,8 @@ static const cli_option options[] = {
     {"scale-rule", 0, CLI_TEXT, "RULE", "How scales are chosen; each scheme has its own default.",
      .choice = cli_scale_rule_choice},
     {"group-size", 0, CLI_UNSIGNED, "N",
-     .help =
-         "Integers in groups: the columns that share a scale. By default the largest of 128, 64 and 32 that divides every layer."},
+     .help = "Integers in groups: the columns that share a scale. By default the largest of 128, 64 and 32 that "
+             "divides every layer."},
     {"asymmetric", 0, CLI_FLAG, .help = "Integers in groups: give each group a zero point."},
     {"calibration", 0, CLI_PATH, "self|FILE",
      .help = "Round with data, which loses far less: text that the model writes itself, or a file or folder of text, "

@@ -60,9 +60,11 @@ static clq_status describe_settings(clqi_sink *sink, const clqi_checkpoint_sink_
                       "activations", clqi_activations_name(format->activations));
         failed |= json_object_set_new(schemes, format->scheme->name, entry) != 0;
     }
-    json_t *settings = json_pack("{s:s, s:o, s:o, s:o, s:o, s:O*, s:s*, s:s*}", "scheme", plan->name, "schemes", schemes,
-                                 "layer_schemes", json_list(asked->layer_schemes), "ignore", json_list(asked->ignore),
-                                 "include", json_list(asked->include), "calibration", options->calibration, "embeddings", asked->embeddings, "dtype", asked->dtype ? clq_dtype_name(asked->dtype) : NULL);
+    json_t *settings =
+        json_pack("{s:s, s:o, s:o, s:o, s:o, s:O*, s:s*, s:s*}", "scheme", plan->name, "schemes", schemes,
+                  "layer_schemes", json_list(asked->layer_schemes), "ignore", json_list(asked->ignore), "include",
+                  json_list(asked->include), "calibration", options->calibration, "embeddings", asked->embeddings,
+                  "dtype", asked->dtype ? clq_dtype_name(asked->dtype) : NULL);
     const clq_status status =
         failed || !settings ? CLQI_OUT_OF_MEMORY(error) : clqi_json_format(settings, 0, &sink->settings, NULL, error);
     json_decref(settings);

@@ -41,8 +41,8 @@ static bool is_language_head(const char *name)
 /* A loader may take any matrix for a linear layer, so the config must say if it is left alone. */
 static bool is_listed(const lister *state, const clqi_known_name *known)
 {
-    return known->needs_match &&
-           (state->names_targets || known->treatment == CLQI_LEFT_ALONE || known->is_embedding || is_language_head(known->name));
+    return known->needs_match && (state->names_targets || known->treatment == CLQI_LEFT_ALONE || known->is_embedding ||
+                                  is_language_head(known->name));
 }
 
 static const char *telling_name(const lister *state, const clqi_known_name *known)
@@ -143,7 +143,8 @@ static void list_module(lister *state, const clqi_known_name *known)
     if (known->treatment == CLQI_LEFT_ALONE || !clqi_experts_length(name, length))
         add_name(state, known->treatment, known->name, whole_length);
     /* In some families vLLM knows the embedding by its class alone. */
-    if (known->is_embedding && known->treatment != CLQI_LEFT_ALONE && (state->plan->model->family.traits & CLQI_VLLM_HIDES_EMBEDDING))
+    if (known->is_embedding && known->treatment != CLQI_LEFT_ALONE &&
+        (state->plan->model->family.traits & CLQI_VLLM_HIDES_EMBEDDING))
         add_name(state, known->treatment, CLQI_VLLM_EMBEDDING_CLASS, strlen(CLQI_VLLM_EMBEDDING_CLASS));
     for (const char *ending = shortest_ending(name, length); length; ending = previous_part(name, ending)) {
         const size_t ending_length = length - (size_t)(ending - name);

@@ -58,7 +58,8 @@ const char *clqi_why_loaders_need_floats(const clqi_model *model, size_t tensor)
         return clqi_role_name(CLQI_ROLE_EMBEDDING);
     if (model->infos[tensor].role == CLQI_ROLE_EMBEDDING && clqi_model_shares_token_table(model))
         return "embedding, which loaders share with another module";
-    if (clqi_name_ends_with(model->table.tensors[tensor].name, "lm_head.weight") && has_tied_head(model->folder.config) && !model->has_untied_head)
+    if (clqi_name_ends_with(model->table.tensors[tensor].name, "lm_head.weight") &&
+        has_tied_head(model->folder.config) && !model->has_untied_head)
         return "output head, tied to the embedding";
     return NULL;
 }
@@ -246,8 +247,10 @@ static void warn_of_second_copy(const clqi_sink *sink, const clqi_notifier *noti
         }
     }
     if (before && after >= before)
-        clqi_warn(notifier, "--embeddings saves nothing here: loaders cannot tie a head to quantized embeddings, and the two "
-                  "take %llu bytes, where the original has %llu. Use fewer bits, or leave it out", (unsigned long long)after, (unsigned long long)before);
+        clqi_warn(notifier,
+                  "--embeddings saves nothing here: loaders cannot tie a head to quantized embeddings, and the two "
+                  "take %llu bytes, where the original has %llu. Use fewer bits, or leave it out",
+                  (unsigned long long)after, (unsigned long long)before);
 }
 
 clq_status clqi_warn_of_loaders(const clqi_sink *sink, clq_activations wanted, const clqi_notifier *notifier,

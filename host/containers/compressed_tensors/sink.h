@@ -25,8 +25,8 @@ clq_status clqi_checkpoint_sink_open(const clqi_plan *plan, const clqi_checkpoin
  * one more format beside each that it has. */
 void clqi_fit_experts(clqi_plan *plan);
 
-/* Beside other formats, transformers 5 takes embeddings only as bytes, and vLLM only packed. Where vLLM takes them in no
- * form, 8-bit ones become bytes. The plan must have room for one more format. */
+/* Beside other formats, transformers 5 takes embeddings only as bytes, and vLLM only packed. Where vLLM takes them in
+ * no form, 8-bit ones become bytes. The plan must have room for one more format. */
 void clqi_fit_embeddings(clqi_plan *plan);
 
 /* Warns of what loaders will not take, and of activations other than the `wanted` ones. */

@@ -251,8 +251,8 @@ clq_status clqi_checkpoint_source_open(const char *path, clqi_source **opened, c
     *opened = (clqi_source *)source;
     if (!source)
         return CLQI_OUT_OF_MEMORY(error);
-    source->base =
-        (clqi_source){.read = read_tile, .list_activation_scales = list_activation_scales, .repeat = repeat, .release = release};
+    source->base = (clqi_source){
+        .read = read_tile, .list_activation_scales = list_activation_scales, .repeat = repeat, .release = release};
     clqi_model *model = &source->base.model;
     CLQI_TRY(clqi_model_folder_open(path, &model->folder, error));
     model->path = model->folder.path ? model->folder.path : model->folder.shards[0].path;

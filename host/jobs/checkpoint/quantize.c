@@ -46,9 +46,10 @@ static clq_status parse_embeddings(const clq_checkpoint_options *options, clqi_p
     const clq_scheme_info *scheme = NULL;
     CLQI_TRY(clq_scheme_find(preset->scheme, &scheme, error));
     if (!scheme->is_integer || preset->asymmetric || preset->activations > CLQ_ACTIVATIONS_NONE)
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
-                         "loaders take embeddings only as symmetric, weight-only integers, such as int8 or int4, and not as %s",
-                         options->embeddings);
+        return CLQI_FAIL(
+            error, CLQ_INVALID_ARGUMENT,
+            "loaders take embeddings only as symmetric, weight-only integers, such as int8 or int4, and not as %s",
+            options->embeddings);
     preset->activations = CLQ_ACTIVATIONS_NONE;
     return CLQ_OK;
 }
@@ -100,7 +101,8 @@ static clq_status check_options_apply(const clq_checkpoint_options *options, con
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the scale rule '%s' does not apply%s", rule ? rule : "?",
                          rules.chars);
     if ((options->group_size || options->asymmetric) && !has_groups)
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "in a checkpoint only int2 to int7 and int8-group take a group size or zero points");
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
+                         "in a checkpoint only int2 to int7 and int8-group take a group size or zero points");
     if (options->group_size % 8 != 0)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the group size must be a multiple of 8, such as 32, 64 or 128");
     return CLQ_OK;
@@ -197,8 +199,10 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const named_schemes *na
             CLQI_TRY(clqi_plan_check_activations(plan, plan->table, error));
         if (job->has_fp8_cache)
             CLQI_TRY(clqi_plan_add_cache_scales(plan, error));
-        const clqi_checkpoint_sink_options options = {
-            .side_files = &job->side_files, .asked = &job->options, .calibration = job->calibration, .float_dtype = job->options.dtype};
+        const clqi_checkpoint_sink_options options = {.side_files = &job->side_files,
+                                                      .asked = &job->options,
+                                                      .calibration = job->calibration,
+                                                      .float_dtype = job->options.dtype};
         CLQI_TRY(clqi_checkpoint_sink_open(plan, &options, &work->sinks[work->sink_count++], error));
         CLQI_TRY(clqi_warn_of_loaders(work->sinks[i], job->options.activations, notifier, error));
         CLQI_TRY(clqi_compressed_tensors_check_sink(work->sinks[i], notifier, error));

@@ -32,7 +32,11 @@ def quantized_names(report):
 
 @pytest.mark.parametrize(
     ("architecture", "options"),
-    [("llama", "int4 --embeddings int4"), ("mixtral", "int4 --embeddings int4"), ("mixtral", "mxfp4 --embeddings int8")],
+    [
+        ("llama", "int4 --embeddings int4"),
+        ("mixtral", "int4 --embeddings int4"),
+        ("mixtral", "mxfp4 --embeddings int8"),
+    ],
 )
 def test_loads_with_the_dequantized_logits(original, tmp_path, architecture, options):
     report, plain = check_round_trip(architecture, original(architecture), tmp_path, *options.split())

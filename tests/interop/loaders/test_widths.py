@@ -45,7 +45,9 @@ def test_an_older_release_fails_aloud_after_a_warning(original, tmp_path, scheme
 def test_padded_words_are_not_taken_for_a_stream(original, tmp_path):
     quantize(original("llama"), tmp_path / "out", "int3")
     name = "model.layers.0.self_attn.o_proj.weight_packed"
-    shard = tmp_path / "out" / json.loads((tmp_path / "out/model.safetensors.index.json").read_text())["weight_map"][name]
+    shard = (
+        tmp_path / "out" / json.loads((tmp_path / "out/model.safetensors.index.json").read_text())["weight_map"][name]
+    )
     tensors = {key: value.clone() for key, value in load_file(shard).items()}
     save_file(tensors | {name: pack_to_int32(torch.ones(256, 256, dtype=torch.int8), 3)}, shard)
     errors = [finding.rule for finding in check_checkpoint(tmp_path / "out").findings if finding.severity == "error"]

@@ -89,8 +89,12 @@ static void passes_what_clquant_writes(void **state)
             assert_runs("quantize original -o model --force --scheme %s --ignore layers.0.mlp "
                         "--layer-scheme o_proj=int8" ON_QUICK_DEVICE,
                         clq_checkpoint_scheme_at(i));
-        assert_null(strstr(written.err, "vllm"));
-        assert_faults("");
+        const bool is_narrowest = strcmp(clq_checkpoint_scheme_at(i), "int2") == 0;
+        const bool crosses_words = strpbrk(clq_checkpoint_scheme_at(i), "3567") != NULL;
+        assert_int_equal(strstr(written.err, "vllm") != NULL, is_narrowest || crosses_words);
+        assert_faults(crosses_words  ? "warning bit-stream transformers-4; warning kernel vllm"
+                      : is_narrowest ? "warning kernel vllm"
+                                     : "");
     }
 }
 

@@ -87,7 +87,8 @@ static void quantizes_only_the_token_table(void **state)
     assert_false(is_ignored("out", "bert.embeddings.word_embeddings"));
     assert_false(is_quantized("out", "embeddings.position_embeddings"));
     assert_runs("check out --loader transformers-5");
-    assert_exits(0, "only if the whole model has their scheme", QUANTIZE "model -o mixed --scheme int4 --asymmetric --embeddings int4");
+    assert_exits(0, "only if the whole model has their scheme",
+                 QUANTIZE "model -o mixed --scheme int4 --asymmetric --embeddings int4");
     assert_false(has_tensor("mixed/model.safetensors", "embeddings.word_embeddings.weight_zero_point"));
     assert_runs(QUANTIZE "model -o bytes --scheme int4 --embeddings int8-group");
     assert_string_equal(read_tensor("bytes/model.safetensors", "embeddings.word_embeddings.weight").dtype, "I8");

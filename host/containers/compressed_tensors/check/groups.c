@@ -207,7 +207,7 @@ const char *clqi_group_scheme(const clqi_group *group)
 {
     const clqi_numbers *weights = &group->weights;
     if (!weights->is_float)
-        return weights->bits == 8 ? "int8" : "int4";
+        return "integers";
     if (weights->bits == 4)
         return weights->strategy == CLQI_PER_TENSOR_GROUP ? "nvfp4" : "mxfp4";
     return weights->strategy == CLQI_PER_BLOCK ? "fp8-block" : weights->has_exponent_scales ? "mxfp8" : "fp8";

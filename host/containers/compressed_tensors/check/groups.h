@@ -69,7 +69,7 @@ clq_status clqi_groups_read(const json_t *config, clqi_groups *groups, clqi_find
 /* Whether two groups, either of which may be NULL, describe the same thing. */
 bool clqi_groups_agree(const clqi_group *first, const clqi_group *second);
 
-/* clquant's name for the nearest scheme. */
+/* clquant's name for the nearest float scheme, or "integers". */
 const char *clqi_group_scheme(const clqi_group *group);
 
 #endif

@@ -132,7 +132,8 @@ static void check_embedding(const clqi_checker *checker, const clqi_module *modu
     if (!(traits & CLQI_VLLM_PACKS_EMBEDDING))
         clqi_found(checker->findings, CLQI_WARNING_RULE("float-embedding"), CLQI_IN_VLLM, module->name,
                    "it is quantized, but vLLM builds most families' embeddings in floats, and is not known to take "
-                   "those of a %s model. For vLLM, leave out --embeddings", checker->model.type);
+                   "those of a %s model. For vLLM, leave out --embeddings",
+                   checker->model.type);
     else if (!is_packed_weight_only(group) || !group->weights.is_symmetric || 32 % group->weights.bits != 0)
         clqi_found(checker->findings, CLQI_ERROR_RULE("scheme"), CLQI_IN_VLLM, module->name,
                    "an embedding must be packed symmetric integers of 2, 4 or 8 bits, by row or group, without "
@@ -140,7 +141,8 @@ static void check_embedding(const clqi_checker *checker, const clqi_module *modu
     else if ((traits & CLQI_VLLM_HIDES_EMBEDDING) && !targets_embedding_class(group))
         clqi_found(checker->findings, CLQI_ERROR_RULE("not-targeted"), CLQI_IN_VLLM, module->name,
                    "it is stored quantized, but in a %s model vLLM knows it only by its class, so `targets` must have "
-                   "'" CLQI_VLLM_EMBEDDING_CLASS "'", checker->model.type);
+                   "'" CLQI_VLLM_EMBEDDING_CLASS "'",
+                   checker->model.type);
 }
 
 /* vLLM makes one parameter of a fused set, and one of a layer's experts. */
