@@ -56,6 +56,7 @@ class Stream(Products):
         self.is_quantized = is_quantized
         self.router_inputs: torch.Tensor | None = None
         self._model, self._head = network.model, head_of(network)
+        self._buffers = storages_in(list(network.model.buffers()))
         self._arguments, self._waiting, self._swap = arguments, waiting, swap
         self._arrival: Arrival | None = None
         self._deferred: _Deferred | None = None
@@ -92,6 +93,10 @@ class Stream(Products):
             if self._deferred.uses_left < 0:
                 self._pause_at_addition(other_addend(function, args, kwargs, self._deferred.output))
         self._swap.fetch(given)
+        # transformers 4 makes its attention mask under vmap, so that is the result of no operation seen here.
+        for tensor, storage in zip(tensors, given, strict=True):
+            if tensor.dtype == torch.bool and tensor.ndim == 4 and storage not in self._buffers:
+                self._swap.adopt(storage)
         versions = [tensor._version for tensor in tensors]
         result = super().call(function, args, kwargs)
         for tensor, storage, version in zip(tensors, given, versions, strict=True):
