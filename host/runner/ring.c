@@ -94,10 +94,11 @@ static void *work(void *argument)
         pthread_mutex_unlock(&ring->mutex);
         const clq_status status = clqi_worker_run(&self->tools, &taken->task, &taken->error);
         pthread_mutex_lock(&ring->mutex);
-        taken->status = status;
+        /* The schedule repeats an early survey that failed, and then the failure counts. */
+        taken->status = taken->task.is_early ? CLQ_OK : status;
         taken->is_finished = true;
-        ring->is_stopping |= status != CLQ_OK;
-        clqi_schedule_finish(&ring->schedule, &taken->task);
+        ring->is_stopping |= taken->status != CLQ_OK;
+        clqi_schedule_finish(&ring->schedule, &taken->task, status != CLQ_OK);
         if (taken->task.surveys)
             pthread_cond_broadcast(&ring->can_start);
         pthread_cond_signal(&ring->can_retire);

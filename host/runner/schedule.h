@@ -1,5 +1,6 @@
 /* The order of one run's tiles. A scale that spans several tiles needs their extremes, so a survey comes just before
- * they are encoded, while the second reading can still come from the page cache. */
+ * they are encoded, while the second reading can still come from the page cache. Workers that would wait for
+ * a survey to end survey the next fused sets instead. */
 #ifndef CLQI_RUNNER_SCHEDULE_H
 #define CLQI_RUNNER_SCHEDULE_H
 
@@ -10,6 +11,8 @@ typedef struct clqi_task {
     clqi_tile tile;
     clqi_cut cut;
     bool surveys;      /* it only finds `extremes` */
+    bool is_early;     /* it surveys before its set's turn, so its failure need not be the first in the model */
+    size_t fused_set;  /* that it surveys, by its first tensor; CLQI_NO_TENSOR for a span */
     float extremes[2]; /* the least and the greatest, which any other task is given for its span */
     float set_amax;
     uint64_t written_bytes;
@@ -24,12 +27,13 @@ typedef struct clqi_schedule {
     uint64_t tile_bytes;
     bool needs_whole_rows;
 
-    size_t position;  /* in `tensors` */
-    bool has_begun;   /* that tensor */
-    uint64_t next;    /* value of it */
-    clqi_tile survey; /* what is left to survey of one tensor */
-    float *set_amax;  /* where the survey's result goes; NULL for a span */
-    uint32_t running_surveys;
+    size_t position;                   /* in `tensors` */
+    bool has_begun;                    /* that tensor */
+    uint64_t next;                     /* value of it */
+    size_t lookout;                    /* in `tensors`: the sets before it have begun their surveys */
+    clqi_tile set_survey, span_survey; /* what is left to survey of one tensor */
+    bool is_set_survey_early;
+    uint32_t running_span_surveys;
     uint64_t span_end;
     float span_extremes[2];
 } clqi_schedule;
@@ -41,6 +45,6 @@ typedef enum clqi_schedule_answer {
 } clqi_schedule_answer;
 
 clqi_schedule_answer clqi_schedule_next(clqi_schedule *schedule, clqi_task *task);
-void clqi_schedule_finish(clqi_schedule *schedule, const clqi_task *task);
+void clqi_schedule_finish(clqi_schedule *schedule, const clqi_task *task, bool has_failed);
 
 #endif

@@ -13,8 +13,11 @@ enum {
 typedef struct clqi_tensor_state {
     uint64_t total; /* values, or bytes if every output only copies it */
     uint64_t done;
-    float set_amax; /* at the first of a fused set; negative until it is surveyed */
-    bool is_mine;   /* in a team, this process writes it */
+    bool is_mine; /* in a team, this process writes it */
+    /* The rest is kept at the first of a fused set. */
+    float set_amax; /* negative until its survey begins */
+    uint32_t running_surveys;
+    bool is_survey_spoiled; /* an early tile failed, so the survey must be done again in its turn */
 } clqi_tensor_state;
 
 typedef struct clqi_work {
