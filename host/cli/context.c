@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "cli/call.h"
+#include "cli/team.h"
 
 static atomic_bool interrupted;
 
@@ -39,7 +40,7 @@ clq_context_options cli_context_options(cli_call *call)
 {
     return *CLQ_CONTEXT_OPTIONS(.device = cli_text(call, "device"), .variant = cli_text(call, "variant"),
                                 .verify = call->verify, .on_warning = print_warning, .on_progress = cli_progress_update,
-                                .user = call);
+                                .user = call, .local_rank = cli_team_local_rank());
 }
 
 clq_status cli_context(cli_call *call, clq_context **context, clq_error *error)

@@ -4,14 +4,18 @@
 #include <stdio.h>
 #include <string.h>
 
-clq_status cli_start_kernel_job(cli_call *call, const char *unit, const char **operation, clq_context **context,
-                                clq_error *error)
+clq_status cli_operation(const cli_call *call, const char **operation, clq_error *error)
 {
     const cli_list operands = cli_operands(call);
     size_t index;
     *operation = operands.count ? operands.items[0] : NULL;
-    if (*operation)
-        CLI_TRY(cli_choose("operation", *operation, clq_operation_name, &index, error));
+    return *operation ? cli_choose("operation", *operation, clq_operation_name, &index, error) : CLQ_OK;
+}
+
+clq_status cli_start_kernel_job(cli_call *call, const char *unit, const char **operation, clq_context **context,
+                                clq_error *error)
+{
+    CLI_TRY(cli_operation(call, operation, error));
     cli_progress_unit(unit);
     return cli_context(call, context, error);
 }

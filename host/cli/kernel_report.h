@@ -1,4 +1,4 @@
-/* What bench, tune and selftest share. */
+/* What bench, tune, selftest and report share. */
 #ifndef CLI_KERNEL_REPORT_H
 #define CLI_KERNEL_REPORT_H
 
@@ -14,7 +14,10 @@
     {"dtype", 0, CLI_TEXT, "TYPE", "its float type", .choice = cli_float_dtype_choice}
 /* clang-format on */
 
-/* `operation` gets the first operand, or NULL. Opens the context, with progress counted in `unit`. */
+/* `operation` gets the first operand, or NULL. */
+clq_status cli_operation(const cli_call *call, const char **operation, clq_error *error);
+
+/* Does the same, and opens the context, with progress counted in `unit`. */
 clq_status cli_start_kernel_job(cli_call *call, const char *unit, const char **operation, clq_context **context,
                                 clq_error *error);
 clq_status cli_case_dtype(const cli_call *call, clq_dtype *dtype, clq_error *error);

@@ -6,6 +6,13 @@
 
 #include "cli/cli.h"
 
+static int local_rank;
+
+uint64_t cli_team_local_rank(void)
+{
+    return (uint64_t)local_rank;
+}
+
 /* MPI is started only under a launcher, since that takes longer than many a whole job. */
 static long launched_processes(void)
 {
@@ -62,6 +69,11 @@ clq_status cli_team_join(const clq_team **team, clq_error *error)
                         "%ld processes were started, but MPI joined %d: use the launcher of the MPI that clquant was "
                         "built with, or srun --mpi=pmix",
                         launched, count);
+    MPI_Comm machine;
+    if (MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &machine) == MPI_SUCCESS) {
+        MPI_Comm_rank(machine, &local_rank);
+        MPI_Comm_free(&machine);
+    }
     *team = &world;
     return CLQ_OK;
 }

@@ -9,6 +9,9 @@
  * build without MPI are an error. */
 clq_status cli_team_join(const clq_team **team, clq_error *error);
 
+/* This process's number among the members on its machine; 0 before cli_team_join(), and for one started alone. */
+uint64_t cli_team_local_rank(void);
+
 /* Gives every member a failure if one has it, so that none waits for a member that cannot go on: call it with the
  * status of opening the context. */
 clq_status cli_team_agree(clq_status status, clq_error *error);

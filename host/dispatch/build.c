@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dispatch/avoidance.h"
 #include "dispatch/harness.h"
 #include "dispatch/tuning.h"
 
 enum {
-    /* A build that ran out of memory is tried again by the next call, but only a few times. Drivers give the same error
-     * for a kernel that needs too many registers. */
+    /* A build that ran out of memory is tried again by the next call, but only a few times. */
     MAX_SHORTAGES = 3,
 };
 
@@ -47,7 +47,7 @@ const clqi_variant *clqi_variant_next(const clq_context *context, const clqi_ope
         const clqi_variant *variant = &operation->variants[is_first_round ? *turn : *turn - operation->variant_count];
         ++*turn;
         if (clqi_variant_suits(context, variant) == is_first_round &&
-            clqi_variant_applies(context, variant, parameters))
+            clqi_variant_applies(context, variant, parameters) && !clqi_why_avoided(context, variant))
             return variant;
     }
     return NULL;

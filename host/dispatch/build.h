@@ -26,8 +26,8 @@ bool clqi_variant_is_forced(const clq_context *context, const clqi_variant *vari
 /* Whether the variant can compute this problem on the context's device. */
 bool clqi_variant_applies(const clq_context *context, const clqi_variant *variant, const void *parameters);
 
-/* Steps through the variants that apply, in the order that dispatch tries them: first those that suit the device, then
- * the rest. `turn` starts at 0. Returns NULL after the last. */
+/* Steps through the variants that apply and are not avoided, in the order that dispatch tries them: first those that
+ * suit the device, then the rest. `turn` starts at 0. Returns NULL after the last. */
 const clqi_variant *clqi_variant_next(const clq_context *context, const clqi_operation *operation,
                                       const void *parameters, size_t *turn);
 

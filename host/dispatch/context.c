@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "base/size.h"
 #include "clquant/opencl.h"
+#include "dispatch/avoidance.h"
 #include "dispatch/build.h"
 #include "dispatch/tuning.h"
 
@@ -36,15 +37,25 @@ static clq_context *create_like(const clq_context *model)
     return context;
 }
 
+/* Moves on from a device that does not open, unless it was asked for by its index. */
 static clq_status open_chosen(clq_context *first, const clqi_choice *choice, const char *simulate, clq_error *error)
 {
-    clq_context *context = first;
-    for (size_t i = 0; i < choice->count; i++) {
-        if (i > 0)
-            context = context->next_device = create_like(first);
-        if (!context)
+    clq_context *last = NULL;
+    for (size_t i = 0; i < choice->count && !(last && choice->takes_one); i++) {
+        clqi_device *device = NULL;
+        const clq_status status = clqi_device_open(choice->indices[i], simulate, &device, error);
+        if (status != CLQ_OK) {
+            if (choice->is_listed || status == CLQ_INVALID_ARGUMENT || (!last && i + 1 == choice->count))
+                return status;
+            clqi_warn(&first->notifier, "%s; going on without it", error->message);
+            continue;
+        }
+        last = last ? (last->next_device = create_like(first)) : first;
+        if (!last) {
+            clqi_device_close(device);
             return CLQI_OUT_OF_MEMORY(error);
-        CLQI_TRY(clqi_device_open(choice->indices[i], simulate, &context->device, error));
+        }
+        last->device = device;
     }
     return CLQ_OK;
 }
@@ -60,10 +71,14 @@ static clq_status open_devices(clq_context *context, const clq_context_options *
         return CLQ_OK;
     clq_error cause;
     clqi_choice choice;
-    const clq_status status = clqi_devices_choose(text, &choice, &cause);
+    clq_status status = clqi_devices_choose(text, options->local_rank, &choice, &cause);
     if (status == CLQ_OK)
-        return open_chosen(context, &choice, simulate, error);
-    if (status != CLQ_NO_DEVICE || (strcmp(text, "auto") != 0 && strcmp(text, "all") != 0))
+        status = open_chosen(context, &choice, simulate, &cause);
+    else if (status != CLQ_NO_DEVICE)
+        return CLQI_FAIL(error, status, "%s", cause.message);
+    if (status == CLQ_OK)
+        return CLQ_OK;
+    if (context->device || status == CLQ_INVALID_ARGUMENT || (strcmp(text, "auto") != 0 && strcmp(text, "all") != 0))
         return CLQI_FAIL(error, status, "%s", cause.message);
     clqi_warn(&context->notifier, "the scalar reference will do the work, slowly, because %s", cause.message);
     return CLQ_OK;
@@ -92,6 +107,7 @@ clq_status clqi_context_open(const clq_context_options *options, void *opencl_qu
     for (clq_context *each = context; each && each->device; each = each->next_device) {
         each->info = clqi_device_traits(each->device)->info;
         clqi_tuning_load(each, &each->notifier);
+        each->avoided = clqi_store_load(&clqi_avoidance_store, &each->info, &each->notifier);
     }
     *opened = context;
     return CLQ_OK;
@@ -138,7 +154,9 @@ void clq_context_destroy(clq_context *context)
         for (size_t i = 0; i < CLQI_COUNT(context->staging); i++)
             clqi_memory_release(context->staging[i]);
         clqi_builds_release(context, NULL);
+        clqi_program_release(context->collector);
         json_decref(context->tuning);
+        json_decref(context->avoided);
         clqi_device_close(context->device);
         free(context);
         context = next;
@@ -153,6 +171,18 @@ const clq_device_info *clq_context_device(const clq_context *context)
 cl_command_queue clq_context_queue(const clq_context *context)
 {
     return context->device ? clqi_device_queue(context->device) : NULL;
+}
+
+clq_status clqi_context_stage(clq_context *context, size_t slot, uint64_t bytes, clqi_memory **memory, clq_error *error)
+{
+    clqi_memory **kept = &context->staging[slot];
+    if (!*kept || clqi_memory_bytes(*kept) < bytes) {
+        clqi_memory_release(*kept);
+        *kept = NULL;
+        CLQI_TRY(clqi_memory_create(context->device, clqi_max(bytes, 1), kept, error));
+    }
+    *memory = *kept;
+    return CLQ_OK;
 }
 
 /* Returns the operation's slot in last_used, or else the first free one. */

@@ -1,5 +1,6 @@
 #include "dispatch/dispatch.h"
 
+#include "dispatch/avoidance.h"
 #include "dispatch/execute.h"
 #include "dispatch/verify.h"
 
@@ -34,6 +35,18 @@ static clq_status use_forced(clqi_prepared *prepared, const clqi_variant *varian
     return CLQ_OK;
 }
 
+static clq_status explain_none(const clqi_prepared *prepared, clq_error *error)
+{
+    for (size_t i = prepared->operation->variant_count; i-- > 0;) {
+        const clqi_variant *variant = &prepared->operation->variants[i];
+        const char *cause = clqi_why_avoided(prepared->context, variant);
+        if (cause && clqi_variant_applies(prepared->context, variant, prepared->parameters))
+            return CLQI_FAIL(error, CLQ_DEVICE_ERROR, "%s is avoided until it passes 'clquant selftest', where %s",
+                             variant->name, cause);
+    }
+    return CLQI_FAIL(error, CLQ_UNSUPPORTED, "none takes this problem");
+}
+
 /* Takes the first variant that applies and passes its self-check. */
 static clq_status choose(clqi_prepared *prepared, clq_error *error)
 {
@@ -43,8 +56,7 @@ static clq_status choose(clqi_prepared *prepared, clq_error *error)
     if (forced)
         return use_forced(prepared, forced, error);
 
-    static const clq_error none = {CLQ_UNSUPPORTED, "none takes this problem"};
-    const clq_error *last = &none;
+    const clq_error *last = NULL;
     const clqi_variant *variant;
     for (size_t turn = 0; (variant = clqi_variant_next(context, operation, prepared->parameters, &turn));) {
         clqi_build *build;
@@ -57,8 +69,11 @@ static clq_status choose(clqi_prepared *prepared, clq_error *error)
             clqi_warn(&context->notifier, "%s; trying the next variant", build->failure.message);
         last = &build->failure;
     }
-    return CLQI_FAIL(error, last->status, "no variant of %s works on %s (the device 'reference' needs none): %s",
-                     operation->name, context->info.name, last->message);
+    const clq_status status =
+        last ? CLQI_FAIL(error, last->status, "%s", last->message) : explain_none(prepared, error);
+    clqi_error_prefix(error, "no variant of %s works on %s (the device 'reference' needs none)", operation->name,
+                      context->info.name);
+    return status;
 }
 
 clq_status clqi_prepare(clq_context *context, const clqi_operation *operation, const void *parameters,
@@ -108,4 +123,17 @@ clq_status clqi_dispatch(clq_context *context, const clqi_operation *operation, 
     const clq_status status = clqi_run(&prepared, data, error);
     clqi_release(&prepared);
     return status;
+}
+
+void clqi_defer_waits(clq_context *context)
+{
+    context->defers_waits = !context->info.shares_host_memory;
+}
+
+clq_status clqi_finish_deferred(clq_context *context, clq_status status, clq_error *error)
+{
+    if (!context->defers_waits)
+        return status;
+    context->defers_waits = false;
+    return clqi_queue_wait(context->device, status, NULL, error);
 }

@@ -52,4 +52,9 @@ clq_status clqi_run(const clqi_prepared *prepared, const clqi_data *data, clq_er
 
 void clqi_release(clqi_prepared *prepared);
 
+/* Between these two, a run on a discrete device does not wait if all its operands are buffers and it is not sampled.
+ * The second waits for them all, and returns `status` if that is a failure. */
+void clqi_defer_waits(clq_context *context);
+clq_status clqi_finish_deferred(clq_context *context, clq_status status, clq_error *error);
+
 #endif

@@ -5,10 +5,6 @@
 #include "base/memory.h"
 #include "base/size.h"
 
-enum {
-    SCRATCH_SLOT = CLQI_MAX_OPERANDS,
-};
-
 /* The device memory of one run. */
 typedef struct binding {
     clqi_operand operands[CLQI_MAX_OPERANDS];
@@ -39,19 +35,6 @@ clq_status clqi_pack(clqi_prepared *prepared, const clqi_data *data, clq_error *
     return status;
 }
 
-static clq_status reserve_staging(clq_context *context, size_t slot, uint64_t bytes, clqi_memory **memory,
-                                  clq_error *error)
-{
-    clqi_memory **kept = &context->staging[slot];
-    if (!*kept || clqi_memory_bytes(*kept) < bytes) {
-        clqi_memory_release(*kept);
-        *kept = NULL;
-        CLQI_TRY(clqi_memory_create(context->device, clqi_max(bytes, 1), kept, error));
-    }
-    *memory = *kept;
-    return CLQ_OK;
-}
-
 static clq_status bind_operand(const clqi_prepared *prepared, uint32_t index, clqi_data data, binding *bound,
                                clq_error *error)
 {
@@ -72,22 +55,22 @@ static clq_status bind_operand(const clqi_prepared *prepared, uint32_t index, cl
         bound->wrapped[index] = *memory;
     } else {
         bound->is_staged[index] = true;
-        CLQI_TRY(reserve_staging(context, index, operand->bytes, memory, error));
+        CLQI_TRY(clqi_context_stage(context, index, operand->bytes, memory, error));
         if (operand->access & CLQI_READ)
-            CLQI_TRY(clqi_memory_write(*memory, 0, data.host, operand->bytes, error));
+            CLQI_TRY(clqi_queue_write(context->device, *memory, data.host, operand->bytes, error));
     }
     return CLQ_OK;
 }
 
-static clq_status bind_and_run(const clqi_prepared *prepared, const clqi_data *data, binding *bound, double *seconds,
-                               clq_error *error)
+static clq_status bind_and_queue(const clqi_prepared *prepared, const clqi_data *data, binding *bound, clq_error *error)
 {
+    clqi_device *device = prepared->context->device;
     const clqi_operation *operation = prepared->operation;
     const clqi_build *build = prepared->build;
     const clqi_variant *variant = build->variant;
     clqi_launch_plan plan = {.launches = {variant->fixed_launch}};
     if (variant->plan)
-        variant->plan(prepared->parameters, clqi_device_traits(prepared->context->device), build->tunables, &plan);
+        variant->plan(prepared->parameters, clqi_device_traits(device), build->tunables, &plan);
     size_t launch_count = 0;
     while (launch_count < CLQI_MAX_LAUNCHES && plan.launches[launch_count].kernel)
         launch_count++;
@@ -96,26 +79,32 @@ static clq_status bind_and_run(const clqi_prepared *prepared, const clqi_data *d
     for (; count < operation->operand_count; count++)
         CLQI_TRY(bind_operand(prepared, count, data[count], bound, error));
     if (variant->uses_scratch)
-        CLQI_TRY(reserve_staging(prepared->context, SCRATCH_SLOT, plan.scratch_bytes, &bound->arguments[count++].memory,
-                                 error));
+        CLQI_TRY(clqi_context_stage(prepared->context, CLQI_SCRATCH_SLOT, plan.scratch_bytes,
+                                    &bound->arguments[count++].memory, error));
     _Alignas(16) unsigned char values[CLQI_MAX_ARGUMENT_BYTES] = {0};
     operation->arguments(prepared->parameters, values);
     bound->arguments[count++] = (clqi_argument){.value = values, .bytes = operation->argument_bytes};
-    CLQI_TRY(clqi_program_run(prepared->context->device, build->program, plan.launches, launch_count, bound->arguments,
-                              count, seconds, error));
+    CLQI_TRY(clqi_queue_launches(device, build->program, plan.launches, launch_count, bound->arguments, count, error));
 
     for (uint32_t i = 0; i < operation->operand_count; i++)
         if (bound->is_staged[i] && bound->operands[i].access & CLQI_WRITE)
-            CLQI_TRY(clqi_memory_read(bound->arguments[i].memory, 0, data[i].host, bound->operands[i].bytes, error));
+            CLQI_TRY(
+                clqi_queue_read(device, bound->arguments[i].memory, data[i].host, bound->operands[i].bytes, error));
     return CLQ_OK;
+}
+
+clq_status clqi_execute_start(const clqi_prepared *prepared, const clqi_data *data, clq_error *error)
+{
+    binding bound = {0};
+    prepared->operation->operands(prepared->parameters, bound.operands);
+    const clq_status status = bind_and_queue(prepared, data, &bound, error);
+    /* OpenCL keeps these until the commands that use them have finished. */
+    for (size_t i = 0; i < CLQI_MAX_OPERANDS; i++)
+        clqi_memory_release(bound.wrapped[i]);
+    return status;
 }
 
 clq_status clqi_execute(const clqi_prepared *prepared, const clqi_data *data, double *seconds, clq_error *error)
 {
-    binding bound = {0};
-    prepared->operation->operands(prepared->parameters, bound.operands);
-    const clq_status status = bind_and_run(prepared, data, &bound, seconds, error);
-    for (size_t i = 0; i < CLQI_MAX_OPERANDS; i++)
-        clqi_memory_release(bound.wrapped[i]);
-    return status;
+    return clqi_queue_wait(prepared->context->device, clqi_execute_start(prepared, data, error), seconds, error);
 }

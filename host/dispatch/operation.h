@@ -106,8 +106,15 @@ typedef struct clqi_cost {
 /* Gives a sampling check the data of a finished run. */
 typedef struct clqi_sampler clqi_sampler;
 
-/* Returns the operand's first byte, with at least the given range valid behind it; NULL if the device failed. */
+/* Returns the operand's first byte, with at least the given range valid behind it.
+ *
+ * Where data lies on a discrete device, a check runs twice with the same picks. The first time, this only notes the
+ * range and returns NULL, so that one transfer can bring them all. So on NULL, a check goes on to its next fetch. */
 const void *clqi_sampler_fetch(clqi_sampler *sampler, uint32_t operand, uint64_t first_byte, uint64_t bytes);
+
+/* Does the same for `count` ranges that start `step` bytes apart. */
+const void *clqi_sampler_fetch_strided(clqi_sampler *sampler, uint32_t operand, uint64_t first_byte, uint64_t bytes,
+                                       uint64_t step, uint64_t count);
 
 /* Which of `count` units to recompute in turn number `turn`: the first, the last, then seeded ones. */
 uint64_t clqi_sampler_pick(clqi_sampler *sampler, uint32_t turn, uint64_t count);

@@ -1,90 +1,19 @@
 #include "dispatch/tuning.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "base/random.h"
 #include "base/size.h"
+#include "dispatch/store.h"
 
-static const char format_name[] = "clquant-tuning";
-
-enum {
-    FORMAT_VERSION = 1,
-};
-
-static clqi_text key_of(const clq_device_info *device)
-{
-    clqi_text key = {0};
-    clqi_text_append(&key, "%s; %s; driver %s; %" PRIu32 " units", device->name, device->platform, device->driver,
-                     device->compute_units);
-    return key;
-}
-
-static bool append_folder(clqi_text *path)
-{
-    const char *own = secure_getenv("CLQ_TUNING_DIR");
-    const char *cache = secure_getenv("XDG_CACHE_HOME");
-    const char *home = secure_getenv("HOME");
-    if (own)
-        clqi_text_append(path, "%s", own);
-    else if (cache && *cache)
-        clqi_text_append(path, "%s/clquant/tuning", cache);
-    else if (home && *home)
-        clqi_text_append(path, "%s/.cache/clquant/tuning", home);
-    return path->length > 0;
-}
+static const clqi_store store = {"clquant-tuning", ".json", "tune", .depends_on_units = true};
 
 bool clqi_tuning_path(const clq_device_info *device, clqi_text *path)
 {
-    if (!append_folder(path))
-        return false;
-    const clqi_text key = key_of(device);
-    uint64_t hash = 0;
-    for (size_t i = 0; i < key.length; i++) {
-        hash ^= (unsigned char)key.chars[i];
-        hash = clqi_random(&hash);
-    }
-    clqi_text_append(path, "/%016" PRIx64 ".json", hash);
-    return path->length + 1 < sizeof path->chars;
-}
-
-/* Says why the document cannot be used, or returns NULL if it can. */
-static const char *flaw_of(json_t *document, const clq_device_info *device)
-{
-    const char *format = json_string_value(json_object_get(document, "format"));
-    const char *key = json_string_value(json_object_get(document, "device"));
-    if (!format || strcmp(format, format_name) != 0)
-        return "it is damaged";
-    if (json_integer_value(json_object_get(document, "version")) != FORMAT_VERSION)
-        return "another version of clquant wrote it";
-    if (!json_is_object(json_object_get(document, "variants")))
-        return "it is damaged";
-    return key && strcmp(key, key_of(device).chars) == 0 ? NULL : "it is for another device";
+    return clqi_store_path(&store, device, path);
 }
 
 void clqi_tuning_load(clq_context *context, const clqi_notifier *notifier)
 {
-    clqi_text path = {0};
-    if (!clqi_tuning_path(&context->info, &path))
-        return;
     json_decref(context->tuning);
-    context->tuning = NULL;
-    FILE *file = fopen(path.chars, "re");
-    if (!file) {
-        if (errno != ENOENT && errno != ENOTDIR)
-            clqi_warn(notifier, "%s is ignored: %s", path.chars, strerror(errno));
-        return;
-    }
-    json_t *document = json_loadf(file, 0, NULL);
-    fclose(file);
-    const char *flaw = flaw_of(document, &context->info);
-    if (flaw)
-        clqi_warn(notifier, "%s is ignored: %s; 'clquant tune' replaces it", path.chars, flaw);
-    else
-        context->tuning = json_incref(json_object_get(document, "variants"));
-    json_decref(document);
+    context->tuning = clqi_store_load(&store, &context->info, notifier);
 }
 
 /* Another release may have stored a value that this one does not offer. */
@@ -126,7 +55,5 @@ clq_status clqi_tuning_set(clq_context *context, const clqi_variant *variant, co
 
 json_t *clqi_tuning_document(const clq_context *context)
 {
-    return json_pack("{ss si ss so}", "format", format_name, "version", FORMAT_VERSION, "device",
-                     key_of(&context->info).chars, "variants",
-                     context->tuning ? json_incref(context->tuning) : json_object());
+    return clqi_store_document(&store, &context->info, context->tuning);
 }

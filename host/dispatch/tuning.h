@@ -1,5 +1,4 @@
-/* The tuned values of a device's variants. The store is a JSON file for each device and driver:
- * {"format": "clquant-tuning", "version": 1, "device": KEY, "variants": {VARIANT: {TUNABLE: VALUE}}} */
+/* The tuned values of a device's variants. Their store, "clquant-tuning", has {TUNABLE: VALUE} for each. */
 #ifndef CLQI_DISPATCH_TUNING_H
 #define CLQI_DISPATCH_TUNING_H
 

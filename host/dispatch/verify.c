@@ -8,59 +8,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "dispatch/execute.h"
-
-enum {
-    MAX_EXPECTATIONS = 4096,
-};
-
-typedef struct expectation {
-    uint32_t operand, bits;
-    uint64_t index;
-} expectation;
-
-struct clqi_sampler {
-    const clqi_data *data;
-    clqi_operand operands[CLQI_MAX_OPERANDS];
-    void *mirrors[CLQI_MAX_OPERANDS]; /* of device buffers; only the fetched pages are ever touched */
-    bool is_queue_idle;
-    uint64_t *random_state;
-    expectation *expectations;
-    size_t expectation_count;
-    clq_status status;
-    clq_error *error;
-};
-
-const void *clqi_sampler_fetch(clqi_sampler *sampler, uint32_t operand, uint64_t first_byte, uint64_t bytes)
-{
-    const clqi_data *data = &sampler->data[operand];
-    if (sampler->operands[operand].bytes == 0)
-        return "";
-    if (!data->buffer)
-        return data->host;
-    if (sampler->is_queue_idle && clqi_memory_host(data->buffer->memory))
-        return clqi_memory_host(data->buffer->memory);
-    void **mirror = &sampler->mirrors[operand];
-    if (sampler->status == CLQ_OK && !*mirror) {
-        *mirror = malloc(sampler->operands[operand].bytes);
-        if (!*mirror)
-            sampler->status = CLQI_OUT_OF_MEMORY(sampler->error);
-    }
-    if (sampler->status == CLQ_OK)
-        sampler->status =
-            clq_buffer_read(data->buffer, first_byte, (char *)*mirror + first_byte, bytes, sampler->error);
-    return sampler->status == CLQ_OK ? *mirror : NULL;
-}
-
-uint64_t clqi_sampler_pick(clqi_sampler *sampler, uint32_t turn, uint64_t count)
-{
-    return turn == 0 ? 0 : turn == 1 ? count - 1 : clqi_random_below(sampler->random_state, count);
-}
-
-void clqi_sampler_expect(clqi_sampler *sampler, uint32_t operand, uint64_t index, uint32_t bits)
-{
-    if (sampler->expectation_count < MAX_EXPECTATIONS)
-        sampler->expectations[sampler->expectation_count++] = (expectation){operand, bits, index};
-}
+#include "dispatch/sampler.h"
 
 bool clqi_bytes_agree(const clqi_operand *operand, uint64_t first_byte, const void *actual, const void *expected,
                       uint64_t bytes, clqi_mismatch *mismatch)
@@ -118,17 +66,15 @@ clq_status clqi_compare_results(const clqi_operation *operation, const void *par
 static clq_status check_sample(const clqi_prepared *prepared, clqi_sampler *sampler, clq_error *error)
 {
     clqi_mismatch mismatch = {.operand = "result"};
-    sampler->is_queue_idle = true;
-    const fenv_t mode = clqi_float_mode_reset();
-    const bool agrees = prepared->operation->sample_agrees(prepared->parameters, sampler, &mismatch);
-    clqi_float_mode_restore(&mode);
+    const bool agrees =
+        clqi_sampler_check(sampler, prepared->operation->sample_agrees, prepared->parameters, &mismatch);
     CLQI_TRY(sampler->status);
     return agrees ? CLQ_OK : report(&mismatch, error);
 }
 
 static clqi_sampler open_sampler(const clqi_prepared *prepared, const clqi_data *data, clq_error *error)
 {
-    clqi_sampler sampler = {.data = data, .random_state = &prepared->context->sample_state, .error = error};
+    clqi_sampler sampler = {.context = prepared->context, .data = data, .error = error};
     prepared->operation->operands(prepared->parameters, sampler.operands);
     return sampler;
 }
@@ -143,8 +89,17 @@ clq_status clqi_check_sample(const clqi_prepared *prepared, const clqi_data *dat
 {
     clqi_sampler sampler = open_sampler(prepared, data, error);
     const clq_status status = check_sample(prepared, &sampler, error);
-    free_each(sampler.mirrors);
+    clqi_sampler_close(&sampler);
     return status;
+}
+
+static clq_status execute_and_sample(const clqi_prepared *prepared, clqi_sampler *sampler, clq_error *error)
+{
+    clq_status status = clqi_execute_start(prepared, sampler->data, error);
+    if (status == CLQ_OK)
+        status = clqi_sampler_request(sampler, prepared->operation->sample_agrees, prepared->parameters);
+    CLQI_TRY(clqi_queue_wait(prepared->context->device, status, NULL, error));
+    return check_sample(prepared, sampler, error);
 }
 
 static void *fetch_whole(clqi_sampler *sampler, uint32_t operand)
@@ -181,88 +136,150 @@ static clq_status execute_and_recompute(const clqi_prepared *prepared, clqi_samp
     return clqi_compare_results(operation, prepared->parameters, actual, expected, error);
 }
 
-static clq_status check_expectation(clqi_sampler *sampler, expectation expected, clq_error *error)
+static void foresee(const clqi_prepared *prepared, const void *const *inputs, clqi_sampler *sampler, int rounds)
 {
-    const clqi_operand *operand = &sampler->operands[expected.operand];
-    const uint64_t at = expected.index * operand->element_bytes;
-    const unsigned char *bytes = clqi_sampler_fetch(sampler, expected.operand, at, operand->element_bytes);
-    CLQI_TRY(sampler->status);
-    uint32_t actual = 0;
-    memcpy(&actual, bytes + at, operand->element_bytes);
-    if (clqi_same_float_bits(actual, expected.bits))
-        return CLQ_OK;
-    return report(&(clqi_mismatch){operand->name, expected.index, actual, expected.bits}, error);
-}
-
-static clq_status foresee_and_execute(const clqi_prepared *prepared, clqi_sampler *sampler, int rounds,
-                                      clq_error *error)
-{
-    /* With no launches, this waits for whatever a caller has put in the queue. */
-    CLQI_TRY(clqi_program_run(prepared->context->device, prepared->build->program, NULL, 0, NULL, 0, NULL, error));
-    sampler->is_queue_idle = true;
-    const void *inputs[CLQI_MAX_OPERANDS] = {0};
-    for (uint32_t i = 0; i < prepared->operation->operand_count; i++)
-        if (sampler->operands[i].access & CLQI_READ)
-            inputs[i] = fetch_whole(sampler, i);
-    CLQI_TRY(sampler->status);
     const fenv_t mode = clqi_float_mode_reset();
-    for (int round = 0; round < rounds && sampler->expectation_count < MAX_EXPECTATIONS; round++)
+    for (int round = 0; round < rounds && sampler->expectation_count < CLQI_MAX_EXPECTATIONS; round++)
         prepared->operation->foresee(prepared->parameters, inputs, sampler);
     clqi_float_mode_restore(&mode);
-    CLQI_TRY(clqi_execute(prepared, sampler->data, NULL, error));
-    for (size_t i = 0; i < sampler->expectation_count; i++)
-        CLQI_TRY(check_expectation(sampler, sampler->expectations[i], error));
+}
+
+static clq_status check_expectations(const clqi_sampler *sampler, const void *const *results, clq_error *error)
+{
+    for (size_t i = 0; i < sampler->expectation_count; i++) {
+        const clqi_expectation expected = sampler->expectations[i];
+        const clqi_operand *operand = &sampler->operands[expected.operand];
+        uint32_t actual = 0;
+        memcpy(&actual, (const char *)results[expected.operand] + expected.index * operand->element_bytes,
+               operand->element_bytes);
+        if (!clqi_same_float_bits(actual, expected.bits))
+            return report(&(clqi_mismatch){operand->name, expected.index, actual, expected.bits}, error);
+    }
     return CLQ_OK;
+}
+
+static clq_status foresee_in_place(const clqi_prepared *prepared, clqi_sampler *sampler, int rounds, clq_error *error)
+{
+    /* A caller may have put work on these buffers in the queue. */
+    CLQI_TRY(clqi_queue_wait(prepared->context->device, CLQ_OK, NULL, error));
+    sampler->is_queue_idle = true;
+    const void *arrays[CLQI_MAX_OPERANDS] = {0};
+    for (uint32_t i = 0; i < prepared->operation->operand_count; i++)
+        arrays[i] = fetch_whole(sampler, i);
+    foresee(prepared, arrays, sampler, rounds);
+    CLQI_TRY(clqi_execute(prepared, sampler->data, NULL, error));
+    return check_expectations(sampler, arrays, error);
+}
+
+/* The operands that have some access, as they are at one point of the queue. */
+typedef struct snapshot {
+    const void *arrays[CLQI_MAX_OPERANDS];
+    void *owned[CLQI_MAX_OPERANDS];
+} snapshot;
+
+static clq_status queue_snapshot(const clqi_sampler *sampler, clqi_access access, snapshot *taken, clq_error *error)
+{
+    for (uint32_t i = 0; i < CLQI_MAX_OPERANDS; i++) {
+        const clqi_operand *operand = &sampler->operands[i];
+        if (operand->bytes == 0 || !(operand->access & access)) {
+            taken->arrays[i] = "";
+            continue;
+        }
+        const clqi_data *data = &sampler->data[i];
+        const bool will_change = access == CLQI_READ && operand->access & CLQI_WRITE;
+        if (!data->buffer && !will_change) {
+            taken->arrays[i] = data->host;
+            continue;
+        }
+        taken->arrays[i] = taken->owned[i] = clqi_allocate(operand->bytes);
+        if (!taken->owned[i])
+            return CLQI_OUT_OF_MEMORY(error);
+        if (data->buffer)
+            CLQI_TRY(clqi_queue_read(sampler->context->device, data->buffer->memory, taken->owned[i], operand->bytes,
+                                     error));
+        else
+            memcpy(taken->owned[i], data->host, operand->bytes);
+    }
+    return CLQ_OK;
+}
+
+/* The queue is in order, so the downloads before and after the run need only one wait. */
+static clq_status foresee_from_snapshots(const clqi_prepared *prepared, clqi_sampler *sampler, int rounds,
+                                         clq_error *error)
+{
+    snapshot before = {0}, after = {0};
+    clq_status status = queue_snapshot(sampler, CLQI_READ, &before, error);
+    if (status == CLQ_OK)
+        status = clqi_execute_start(prepared, sampler->data, error);
+    if (status == CLQ_OK)
+        status = queue_snapshot(sampler, CLQI_WRITE, &after, error);
+    status = clqi_queue_wait(prepared->context->device, status, NULL, error);
+    if (status == CLQ_OK) {
+        foresee(prepared, before.arrays, sampler, rounds);
+        status = check_expectations(sampler, after.arrays, error);
+    }
+    free_each(before.owned);
+    free_each(after.owned);
+    return status;
 }
 
 clq_status clqi_execute_foreseen(const clqi_prepared *prepared, const clqi_data *data, int rounds, clq_error *error)
 {
     clqi_sampler sampler = open_sampler(prepared, data, error);
-    sampler.expectations = malloc(MAX_EXPECTATIONS * sizeof *sampler.expectations);
-    const clq_status status =
-        sampler.expectations ? foresee_and_execute(prepared, &sampler, rounds, error) : CLQI_OUT_OF_MEMORY(error);
-    free(sampler.expectations);
-    free_each(sampler.mirrors);
+    sampler.expectations = malloc(CLQI_MAX_EXPECTATIONS * sizeof *sampler.expectations);
+    if (!sampler.expectations)
+        return CLQI_OUT_OF_MEMORY(error);
+    const clq_status status = prepared->context->info.shares_host_memory && !clqi_sampler_needs_transfers(&sampler)
+                                  ? foresee_in_place(prepared, &sampler, rounds, error)
+                                  : foresee_from_snapshots(prepared, &sampler, rounds, error);
+    clqi_sampler_close(&sampler);
     return status;
 }
 
 /* Foreseeing on a discrete device downloads the operands, so only a seeded share of the runs is checked there: one that
  * keeps the transfers to a few percent of the work. */
-static bool is_worth_foreseeing(const clqi_prepared *prepared, const clqi_data *data)
+static bool is_worth_foreseeing(const clqi_prepared *prepared, const clqi_sampler *sampler)
 {
     if (prepared->context->info.shares_host_memory)
         return true;
-    clqi_operand operands[CLQI_MAX_OPERANDS];
-    prepared->operation->operands(prepared->parameters, operands);
     uint64_t download = 1;
     for (uint32_t i = 0; i < prepared->operation->operand_count; i++)
-        download += data[i].buffer && operands[i].access & CLQI_READ ? operands[i].bytes : 0;
+        if (sampler->data[i].buffer)
+            download += sampler->operands[i].bytes * (sampler->operands[i].access == CLQI_READ_WRITE ? 2 : 1);
     const clqi_cost cost = prepared->operation->cost(prepared->parameters);
     const uint64_t allowance = 16384 + cost.bytes / 4096 + cost.operations / 65536;
     return clqi_random_below(&prepared->context->sample_state, download) < allowance;
 }
 
-static clq_status execute_and_check(const clqi_prepared *prepared, const clqi_data *data, clq_error *error)
+static clq_status execute_unchecked(const clqi_prepared *prepared, const clqi_sampler *sampler, clq_error *error)
 {
-    if (prepared->context->verify != CLQ_VERIFY_ALL && prepared->operation->foresee)
-        return prepared->context->verify != CLQ_VERIFY_OFF && is_worth_foreseeing(prepared, data)
-                   ? clqi_execute_foreseen(prepared, data, 1, error)
-                   : clqi_execute(prepared, data, NULL, error);
-    if (prepared->context->verify != CLQ_VERIFY_ALL) {
-        CLQI_TRY(clqi_execute(prepared, data, NULL, error));
-        return prepared->context->verify == CLQ_VERIFY_OFF ? CLQ_OK : clqi_check_sample(prepared, data, error);
+    bool must_wait = !prepared->context->defers_waits;
+    for (uint32_t i = 0; i < prepared->operation->operand_count; i++)
+        must_wait |= sampler->operands[i].bytes && !sampler->data[i].buffer;
+    return must_wait ? clqi_execute(prepared, sampler->data, NULL, error)
+                     : clqi_execute_start(prepared, sampler->data, error);
+}
+
+static clq_status execute_and_check(const clqi_prepared *prepared, clqi_sampler *sampler, clq_error *error)
+{
+    const clq_verify amount = prepared->context->verify;
+    if (amount == CLQ_VERIFY_ALL) {
+        void *owned[CLQI_MAX_OPERANDS] = {0};
+        const clq_status status = execute_and_recompute(prepared, sampler, owned, error);
+        free_each(owned);
+        return status;
     }
-    clqi_sampler sampler = open_sampler(prepared, data, error);
-    void *owned[CLQI_MAX_OPERANDS] = {0};
-    const clq_status status = execute_and_recompute(prepared, &sampler, owned, error);
-    free_each(sampler.mirrors);
-    free_each(owned);
-    return status;
+    if (amount == CLQ_VERIFY_OFF || (prepared->operation->foresee && !is_worth_foreseeing(prepared, sampler)))
+        return execute_unchecked(prepared, sampler, error);
+    return prepared->operation->foresee ? clqi_execute_foreseen(prepared, sampler->data, 1, error)
+                                        : execute_and_sample(prepared, sampler, error);
 }
 
 clq_status clqi_execute_verified(const clqi_prepared *prepared, const clqi_data *data, clq_error *error)
 {
-    const clq_status status = execute_and_check(prepared, data, error);
+    clqi_sampler sampler = open_sampler(prepared, data, error);
+    const clq_status status = execute_and_check(prepared, &sampler, error);
+    clqi_sampler_close(&sampler);
     if (status == CLQ_MISMATCH)
         clqi_error_prefix(error, "%s gave a wrong result on %s", prepared->build->variant->name,
                           prepared->context->info.name);

@@ -8,7 +8,7 @@
 #include "base/options.h"
 #include "base/size.h"
 #include "clquant/opencl.h"
-#include "dispatch/context.h"
+#include "dispatch/avoidance.h"
 #include "ops/operations.h"
 
 static clq_status check_variant_name(const char *name, clq_error *error)
@@ -23,6 +23,15 @@ static clq_status check_variant_name(const char *name, clq_error *error)
     return CLQ_INVALID_ARGUMENT;
 }
 
+static void expire_avoidances(clq_context *context)
+{
+    const clqi_operation *operation;
+    for (; context; context = context->next_device)
+        for (size_t row = 0; context->avoided && (operation = clqi_operation_at(row)); row++)
+            for (size_t i = 0; i < operation->variant_count; i++)
+                clqi_avoidance_expire(context->avoided, &context->info, &operation->variants[i]);
+}
+
 static clq_status create(const clq_context_options *given, void *opencl_queue, clq_context **context, clq_error *error)
 {
     if (!context)
@@ -35,7 +44,9 @@ static clq_status create(const clq_context_options *given, void *opencl_queue, c
     clqi_text_append(&names, "%s", options.variant ? options.variant : "");
     for (const char *name = strtok_r(names.chars, ",", &rest); name; name = strtok_r(NULL, ",", &rest))
         CLQI_TRY(check_variant_name(name, error));
-    return clqi_context_open(&options, opencl_queue, context, error);
+    CLQI_TRY(clqi_context_open(&options, opencl_queue, context, error));
+    expire_avoidances(*context);
+    return CLQ_OK;
 }
 
 clq_status clq_context_create(const clq_context_options *options, clq_context **context, clq_error *error)
@@ -82,6 +93,11 @@ clq_status clqi_context_open_sibling(clq_context *context, size_t device, clq_co
     if (!host)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the context has no device number %zu", device);
     return clqi_context_clone(context, host, sibling, error);
+}
+
+bool clqi_can_fork_for_opencl(void)
+{
+    return !clqi_opencl_has_started();
 }
 
 void clqi_describe_broken_drivers(clqi_text *text)

@@ -21,6 +21,9 @@ size_t clqi_context_device_count(const clq_context *context);
  * that uses `context`: destroying it passes on its warnings and the variants it used. */
 clq_status clqi_context_open_sibling(clq_context *context, size_t device, clq_context **sibling, clq_error *error);
 
+/* Whether a child that is forked now could use a device. */
+bool clqi_can_fork_for_opencl(void);
+
 /* Appends a line for each OpenCL driver that is registered but does not load. */
 void clqi_describe_broken_drivers(clqi_text *text);
 

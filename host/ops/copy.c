@@ -84,7 +84,7 @@ static bool sample_agrees(const void *parameters, clqi_sampler *sampler, clqi_mi
         const uint64_t first = clqi_sampler_pick(sampler, turn, bytes_of(parameters) - bytes + 1);
         const char *source = clqi_sampler_fetch(sampler, SOURCE, first, bytes);
         const char *target = clqi_sampler_fetch(sampler, TARGET, first, bytes);
-        if (!source || !target ||
+        if (source && target &&
             !clqi_bytes_agree(&operands[TARGET], first, target + first, source + first, bytes, mismatch))
             return false;
     }

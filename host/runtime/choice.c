@@ -5,19 +5,43 @@
 
 #include "runtime/runtime.h"
 
-/* Compute units do not compare across vendors, and integrated GPUs count many small ones. */
-static bool is_stronger(const clq_device_info *device, const clq_device_info *other)
+/* Mesa offers the GPUs that their makers' drivers do, with slower code, and often counts more units in them. */
+static bool is_mesa(const clq_device_info *device)
 {
-    return device->integrated != other->integrated ? other->integrated : device->compute_units > other->compute_units;
+    return strcmp(device->platform, "rusticl") == 0 || strcmp(device->platform, "Clover") == 0;
 }
 
-static const clq_device_info *best_of_kind(const clq_device_info *devices, size_t count, clq_device_kind kind)
+/* Lower is better. Compute units only break ties, since integrated GPUs count many small ones. */
+static int class_of(const clq_device_info *device)
 {
-    const clq_device_info *best = NULL;
-    for (size_t i = 0; i < count; i++)
-        if (devices[i].kind == kind && (!best || is_stronger(&devices[i], best)))
-            best = &devices[i];
-    return best;
+    const int kind = device->kind == CLQ_DEVICE_GPU ? 0 : device->kind == CLQ_DEVICE_CPU ? 1 : 2;
+    return 4 * kind + 2 * device->integrated + is_mesa(device);
+}
+
+static bool is_stronger(const clq_device_info *device, const clq_device_info *other)
+{
+    return class_of(device) != class_of(other) ? class_of(device) < class_of(other)
+                                               : device->compute_units > other->compute_units;
+}
+
+/* Inserts `device` behind those that are at least as strong. */
+static void rank(const clq_device_info *devices, const clq_device_info *device, clqi_choice *choice)
+{
+    size_t place = choice->count++;
+    for (; place > 0 && is_stronger(device, &devices[choice->indices[place - 1]]); place--)
+        choice->indices[place] = choice->indices[place - 1];
+    choice->indices[place] = device->index;
+}
+
+/* The processes of one machine take turns among the devices of the best one's class. */
+static void take_turns(const clq_device_info *devices, uint64_t local_rank, clqi_choice *choice)
+{
+    const clqi_choice ranked = *choice;
+    size_t peers = 1;
+    while (peers < ranked.count && class_of(&devices[ranked.indices[peers]]) == class_of(&devices[ranked.indices[0]]))
+        peers++;
+    for (size_t i = 0; i < peers; i++)
+        choice->indices[i] = ranked.indices[(local_rank % peers + i) % peers];
 }
 
 static bool is_chosen(const clqi_choice *choice, uint32_t index)
@@ -57,25 +81,20 @@ static clq_status choose_listed(size_t count, const char *text, clqi_choice *cho
     return are_all_there ? CLQ_OK : missing(text, count, error);
 }
 
-clq_status clqi_choose_among(const clq_device_info *devices, size_t count, const char *text, clqi_choice *choice,
-                             clq_error *error)
+clq_status clqi_choose_among(const clq_device_info *devices, size_t count, const char *text, uint64_t local_rank,
+                             clqi_choice *choice, clq_error *error)
 {
-    const clq_device_info *gpu = best_of_kind(devices, count, CLQ_DEVICE_GPU);
-    const clq_device_info *cpu = best_of_kind(devices, count, CLQ_DEVICE_CPU);
-    const clq_device_info *first = gpu ? gpu : cpu ? cpu : count ? devices : NULL;
-    const bool takes_all = strcmp(text, "all") == 0;
-    choice->count = 0;
-    if (strcmp(text, "gpu") == 0)
-        first = gpu;
-    else if (strcmp(text, "cpu") == 0)
-        first = cpu;
-    else if (!takes_all && strcmp(text, "auto") != 0)
+    const bool wants_gpu = strcmp(text, "gpu") == 0, wants_cpu = strcmp(text, "cpu") == 0;
+    const bool takes_one = wants_gpu || wants_cpu || strcmp(text, "auto") == 0;
+    *choice = (clqi_choice){.takes_one = takes_one, .is_listed = !takes_one && strcmp(text, "all") != 0};
+    if (choice->is_listed)
         return choose_listed(count, text, choice, error);
-    if (!first)
+    for (size_t i = 0; i < count; i++)
+        if ((!wants_gpu || devices[i].kind == CLQ_DEVICE_GPU) && (!wants_cpu || devices[i].kind == CLQ_DEVICE_CPU))
+            rank(devices, &devices[i], choice);
+    if (choice->count == 0)
         return missing(text, count, error);
-    choice->indices[choice->count++] = first->index;
-    for (size_t i = 0; takes_all && i < count; i++)
-        if (&devices[i] != first)
-            choice->indices[choice->count++] = devices[i].index;
+    if (takes_one)
+        take_turns(devices, local_rank, choice);
     return CLQ_OK;
 }

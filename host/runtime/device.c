@@ -35,16 +35,29 @@ static clq_status create_queue(clqi_device *device, clq_error *error)
     return clqi_opencl_status(code, "clCreateCommandQueue", error);
 }
 
+static clq_status create_context(clqi_device *device, clq_error *error)
+{
+    CLQI_TRY(clqi_check_usable(&device->cl, device->id, error));
+    cl_int code;
+    device->context = device->cl.CreateContext(NULL, 1, &device->id, clqi_keep_driver_message, NULL, &code);
+    if (code != CL_SUCCESS)
+        return CLQI_FAIL(error, code == CL_OUT_OF_HOST_MEMORY ? CLQ_OUT_OF_MEMORY : CLQ_DEVICE_ERROR,
+                         "it does not open, as when another program holds it or fills its memory (clCreateContext gave "
+                         "OpenCL error %d)",
+                         code);
+    clqi_spread_workers(device);
+    return create_queue(device, error);
+}
+
 static clq_status open_listed(clqi_device *device, uint32_t index, clq_error *error)
 {
     CLQI_TRY(clqi_device_find(&device->cl, index, &device->id, error));
     CLQI_TRY(clqi_traits_query(&device->cl, device->id, &device->traits, error));
     device->traits.info.index = index;
-    cl_int code;
-    device->context = device->cl.CreateContext(NULL, 1, &device->id, NULL, NULL, &code);
-    CLQI_TRY(clqi_opencl_status(code, "clCreateContext", error));
-    clqi_spread_workers(device);
-    return create_queue(device, error);
+    const clq_status status = create_context(device, error);
+    if (status != CLQ_OK)
+        clqi_error_prefix(error, "device %u (%s)", index, device->traits.info.name);
+    return status;
 }
 
 static clq_status ask_queue(const clqi_opencl *cl, cl_command_queue queue, cl_command_queue_info what, void *answer,
@@ -113,6 +126,7 @@ clq_status clqi_device_clone(const clqi_device *original, clqi_device **cloned, 
     if (!device)
         return CLQI_OUT_OF_MEMORY(error);
     *device = *original;
+    device->pending = (clqi_pending){0};
     return keep_if_open(create_queue(device, error), device, cloned);
 }
 

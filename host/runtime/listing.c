@@ -104,16 +104,16 @@ static void name_broken_driver(clq_error *error)
                        failures.chars);
 }
 
-clq_status clqi_devices_choose(const char *text, clqi_choice *choice, clq_error *error)
+clq_status clqi_devices_choose(const char *text, uint64_t local_rank, clqi_choice *choice, clq_error *error)
 {
     /* A mistyped name is wrong usage even where there is no driver. */
-    if (clqi_choose_among(NULL, 0, text, choice, error) == CLQ_INVALID_ARGUMENT)
+    if (clqi_choose_among(NULL, 0, text, local_rank, choice, error) == CLQ_INVALID_ARGUMENT)
         return CLQ_INVALID_ARGUMENT;
     clqi_opencl cl;
     device_list list;
     clq_status status = list_devices(&cl, &list, error);
     if (status == CLQ_OK)
-        status = clqi_choose_among(list.infos, list.count, text, choice, error);
+        status = clqi_choose_among(list.infos, list.count, text, local_rank, choice, error);
     if (status == CLQ_NO_DEVICE && error)
         name_broken_driver(error);
     return status;

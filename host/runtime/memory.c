@@ -31,7 +31,7 @@ static clq_status create(clqi_device *device, cl_mem_flags flags, void *host, ui
 {
     cl_int code;
     cl_mem object = device->cl.CreateBuffer(device->context, CL_MEM_READ_WRITE | flags, bytes, host, &code);
-    CLQI_TRY(clqi_opencl_status(code, "clCreateBuffer", error));
+    CLQI_TRY(clqi_allocation_status(code, "clCreateBuffer", error));
     CLQI_TRY(hold(device, object, bytes, memory, error));
     (*memory)->host = host;
     return CLQ_OK;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "runtime/opencl_api.h"
@@ -165,15 +164,6 @@ static clq_status set_arguments(const clqi_opencl *cl, cl_kernel kernel, const c
     return CLQ_OK;
 }
 
-/* One call of clqi_program_run(). */
-typedef struct run {
-    const clqi_device *device;
-    const clqi_argument *arguments;
-    size_t argument_count;
-    bool may_compile; /* then `signals` is saved */
-    clqi_signals signals;
-} run;
-
 /* PoCL compiles a kernel again for each size of group, and for grids below and above 65,535 items. */
 static uint64_t shape_of(const clqi_launch *launch)
 {
@@ -183,10 +173,9 @@ static uint64_t shape_of(const clqi_launch *launch)
     return shape;
 }
 
-static clq_status enqueue(run *call, clqi_program *program, const clqi_launch *launch, cl_event *event,
-                          clq_error *error)
+static clq_status enqueue(clqi_device *device, clqi_program *program, const clqi_launch *launch,
+                          const clqi_argument *arguments, size_t argument_count, cl_event *event, clq_error *error)
 {
-    const clqi_device *device = call->device;
     size_t items[3];
     size_t group[3];
     cl_uint dimensions = 0;
@@ -198,10 +187,10 @@ static clq_status enqueue(run *call, clqi_program *program, const clqi_launch *l
     }
     named_kernel *kernel = NULL;
     CLQI_TRY(find_kernel(program, launch->kernel, &kernel, error));
-    CLQI_TRY(set_arguments(&device->cl, kernel->object, call->arguments, call->argument_count, error));
-    if (kernel->compiled_shape != shape_of(launch) && !call->may_compile) {
-        call->may_compile = true;
-        clqi_signals_save(&call->signals);
+    CLQI_TRY(set_arguments(&device->cl, kernel->object, arguments, argument_count, error));
+    if (kernel->compiled_shape != shape_of(launch) && !device->pending.may_compile) {
+        device->pending.may_compile = true;
+        clqi_signals_save(&device->pending.signals);
     }
     kernel->compiled_shape = shape_of(launch);
     return clqi_opencl_status(
@@ -209,50 +198,26 @@ static clq_status enqueue(run *call, clqi_program *program, const clqi_launch *l
         "clEnqueueNDRangeKernel", error);
 }
 
-/* Checks that a finished launch succeeded, which clFinish() need not report, and adds its time. */
-static cl_int account(const clqi_device *device, cl_event event, double *seconds)
+clq_status clqi_queue_launches(clqi_device *device, clqi_program *program, const clqi_launch *launches,
+                               size_t launch_count, const clqi_argument *arguments, size_t argument_count,
+                               clq_error *error)
 {
-    cl_int state = CL_COMPLETE;
-    cl_int code = device->cl.GetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL);
-    if (code != CL_SUCCESS || state < 0 || !seconds || !device->has_profiling)
-        return state < 0 ? state : code;
-    cl_ulong start = 0;
-    cl_ulong end = 0;
-    code = device->cl.GetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
-    if (code == CL_SUCCESS)
-        code = device->cl.GetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
-    *seconds += (double)(end - start) * 1e-9;
-    return code;
+    for (size_t i = 0; i < launch_count; i++) {
+        cl_event *event;
+        CLQI_TRY(clqi_queue_reserve(device, true, &event, error));
+        pthread_mutex_lock(&program->lock);
+        const clq_status status = enqueue(device, program, &launches[i], arguments, argument_count, event, error);
+        pthread_mutex_unlock(&program->lock);
+        CLQI_TRY(status);
+    }
+    return CLQ_OK;
 }
 
-clq_status clqi_program_run(const clqi_device *device, clqi_program *program, const clqi_launch *launches,
+clq_status clqi_program_run(clqi_device *device, clqi_program *program, const clqi_launch *launches,
                             size_t launch_count, const clqi_argument *arguments, size_t argument_count, double *seconds,
                             clq_error *error)
 {
-    CLQI_TRY(clqi_check_not_forked(error));
-    cl_event events[CLQI_MAX_LAUNCHES] = {0};
-    run call = {.device = device, .arguments = arguments, .argument_count = argument_count};
-    const double start = clqi_now();
-    clq_status status = CLQ_OK;
-    pthread_mutex_lock(&program->lock);
-    for (size_t i = 0; i < launch_count && status == CLQ_OK; i++)
-        status = enqueue(&call, program, &launches[i], &events[i], error);
-    pthread_mutex_unlock(&program->lock);
-    cl_int code = device->cl.Finish(device->queue);
-    /* Kernels may still be writing the caller's memory after a failed wait. */
-    if (code != CL_SUCCESS)
-        device->cl.Finish(device->queue);
-    if (seconds)
-        *seconds = device->has_profiling ? 0 : clqi_now() - start;
-    if (call.may_compile)
-        clqi_signals_restore(&call.signals);
-
-    for (size_t i = 0; i < launch_count; i++) {
-        if (!events[i])
-            continue;
-        if (code == CL_SUCCESS)
-            code = account(device, events[i], seconds);
-        device->cl.ReleaseEvent(events[i]);
-    }
-    return status != CLQ_OK ? status : clqi_opencl_status(code, "a kernel", error);
+    const clq_status status =
+        clqi_queue_launches(device, program, launches, launch_count, arguments, argument_count, error);
+    return clqi_queue_wait(device, status, seconds, error);
 }

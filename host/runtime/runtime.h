@@ -32,12 +32,15 @@ enum {
 typedef struct clqi_choice {
     uint32_t indices[CLQI_MAX_DEVICES];
     size_t count;
+    bool takes_one; /* the first that opens; the others are there to fall back on */
+    bool is_listed; /* by index, so each must open */
 } clqi_choice;
 
-/* Chooses the devices that `text` means, as in clq_context_options.device. Returns CLQ_NO_DEVICE if none fits. */
-clq_status clqi_devices_choose(const char *text, clqi_choice *choice, clq_error *error);
-clq_status clqi_choose_among(const clq_device_info *devices, size_t count, const char *text, clqi_choice *choice,
-                             clq_error *error);
+/* Chooses the devices that `text` and `local_rank` mean, as in clq_context_options, best first. Returns CLQ_NO_DEVICE
+ * if none fits. */
+clq_status clqi_devices_choose(const char *text, uint64_t local_rank, clqi_choice *choice, clq_error *error);
+clq_status clqi_choose_among(const clq_device_info *devices, size_t count, const char *text, uint64_t local_rank,
+                             clqi_choice *choice, clq_error *error);
 
 /* Appends a line for each registered driver that does not load, with the cause. */
 void clqi_find_broken_drivers(clqi_text *failures);
@@ -54,6 +57,9 @@ void *clqi_device_queue(const clqi_device *device);
 
 /* Fails in a forked child, where OpenCL would hang. */
 clq_status clqi_check_not_forked(clq_error *error);
+
+/* Whether this process or one that it was forked from has used OpenCL. */
+bool clqi_opencl_has_started(void);
 
 /* Returns the embedded source of that name, or NULL. */
 const char *clqi_kernel_source_text(const char *name);
@@ -111,9 +117,22 @@ enum {
     CLQI_MAX_LAUNCHES = 4,
 };
 
-/* Runs the launches in order, each with the same arguments, and waits for them, on failure too. `seconds`, unless NULL,
- * gets the device's own time for them. Threads may run one program at once, each on its own clone of the device. */
-clq_status clqi_program_run(const clqi_device *device, clqi_program *program, const clqi_launch *launches,
+/* These three put work in the device's queue, and return without waiting for it. Call clqi_queue_wait() before the host
+ * memory is touched again, even after a failure. The launches run in order, each with the same arguments. Threads may
+ * launch one program at once, each on its own clone of the device. */
+clq_status clqi_queue_write(clqi_device *device, clqi_memory *memory, const void *source, uint64_t bytes,
+                            clq_error *error);
+clq_status clqi_queue_read(clqi_device *device, clqi_memory *memory, void *target, uint64_t bytes, clq_error *error);
+clq_status clqi_queue_launches(clqi_device *device, clqi_program *program, const clqi_launch *launches,
+                               size_t launch_count, const clqi_argument *arguments, size_t argument_count,
+                               clq_error *error);
+
+/* Waits until the queue is empty. `status` is that of queueing the work, and is returned if it is a failure. `seconds`,
+ * unless NULL, gets the device's own time for the launches. */
+clq_status clqi_queue_wait(clqi_device *device, clq_status status, double *seconds, clq_error *error);
+
+/* Queues the launches, and waits for them. */
+clq_status clqi_program_run(clqi_device *device, clqi_program *program, const clqi_launch *launches,
                             size_t launch_count, const clqi_argument *arguments, size_t argument_count, double *seconds,
                             clq_error *error);
 

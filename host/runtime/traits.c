@@ -81,6 +81,18 @@ static clq_device_kind kind_of(cl_device_type type)
                                        : CLQ_DEVICE_ACCELERATOR;
 }
 
+clq_status clqi_check_usable(const clqi_opencl *cl, cl_device_id id, clq_error *error)
+{
+    inquiry device = {cl, id, CL_SUCCESS};
+    char language[128];
+    ask_text(&device, CL_DEVICE_OPENCL_C_VERSION, language, sizeof language);
+    const bool is_available = ask_number(&device, CL_DEVICE_AVAILABLE, sizeof(cl_bool));
+    CLQI_TRY(clqi_opencl_status(device.code, "clGetDeviceInfo", error));
+    if (strncmp(language, "OpenCL C 1.0", 12) == 0 || strncmp(language, "OpenCL C 1.1", 12) == 0)
+        return CLQI_FAIL(error, CLQ_UNSUPPORTED, "it offers only %.12s, and clquant needs 1.2", language);
+    return is_available ? CLQ_OK : CLQI_FAIL(error, CLQ_DEVICE_ERROR, "its driver says that it is not available");
+}
+
 clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits *traits, clq_error *error)
 {
     static const cl_device_fp_config exact = CL_FP_DENORM | CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;

@@ -85,12 +85,36 @@ typedef struct clq_selftest_options {
     /* Gets the report's text in whole lines as the test goes on, so that a driver's crash cannot lose them. */
     void (*on_text)(void *user, const char *lines);
     void *user;
+    double
+        timeout; /* for clq_selftest_isolated(): seconds on one program or problem that count as a hang; 0 means 300 */
 } clq_selftest_options;
 
 #define CLQ_SELFTEST_OPTIONS(...) (&(clq_selftest_options){.size = sizeof(clq_selftest_options), __VA_ARGS__})
 
-/* Holds each variant against the reference. */
+/* Holds each variant against the reference, in this process. A variant that the context avoids fails untested. */
 CLQ_API clq_status clq_selftest(clq_context *context, const clq_selftest_options *options, clq_kernel_report **report,
                                 clq_error *error);
+
+/* Does the same in forked children, and so survives a driver that crashes or hangs. It remembers such a variant beside
+ * the tuned values, and later contexts avoid it on that driver until it passes. `context` says what each child opens,
+ * and may be NULL. Call it before this process first uses OpenCL or starts a thread. */
+CLQ_API clq_status clq_selftest_isolated(const clq_context_options *context, const clq_selftest_options *options,
+                                         clq_kernel_report **report, clq_error *error);
+
+typedef struct clq_report_options {
+    size_t size;
+    const char *output; /* a file for the report's JSON; may be NULL */
+    bool force;         /* replace it if it exists */
+    double seconds;     /* for everything; 0 means 360 */
+    double timeout;     /* as for a self-test; 0 means 60 */
+} clq_report_options;
+
+#define CLQ_REPORT_OPTIONS(...) (&(clq_report_options){.size = sizeof(clq_report_options), __VA_ARGS__})
+
+/* Describes the machine and its devices. Then tests, times and tunes the variants that suit the chosen device, as far
+ * as the time allows. A part that fails counts in `failures`, and the others still run. Progress counts seconds. It
+ * works in forked children, under the conditions of clq_selftest_isolated(). */
+CLQ_API clq_status clq_report(const clq_context_options *context, const clq_report_options *options,
+                              clq_kernel_report **report, clq_error *error);
 
 #endif

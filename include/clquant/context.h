@@ -47,9 +47,9 @@ typedef struct clq_progress {
 
 typedef struct clq_context_options {
     size_t size;
-    /* "auto" (or NULL), "cpu", "gpu", "reference", or an index. "auto" takes a GPU, else any device, else warns and
-     * takes the reference. With "all" or a list such as "0,1", whole-file jobs share their work among the devices, and
-     * other calls use the first (for "all", the one that "auto" takes). */
+    /* "auto" (or NULL), "cpu", "gpu", "reference", or an index. "auto" takes the best GPU that opens, else any
+     * device, else warns and takes the reference. With "all" or a list such as "0,1", whole-file jobs share their work
+     * among the devices, and other calls use the first (for "all", the one that "auto" takes). */
     const char *device;
     /* Variant names, separated by commas. An operation named there uses one of them, or the call fails. */
     const char *variant;
@@ -61,6 +61,9 @@ typedef struct clq_context_options {
     /* Makes the device pose as a lesser one, for tests: "discrete" (no shared memory), "inexact-float" (flushes
      * subnormals, no correct division, no fp64), or both with a comma. NULL reads $CLQ_SIMULATE. */
     const char *simulate;
+    /* This process's number among those that share the machine. With "auto", "gpu" and "cpu", they take turns among the
+     * best devices. */
+    uint64_t local_rank;
 } clq_context_options;
 
 #define CLQ_CONTEXT_OPTIONS(...) (&(clq_context_options){.size = sizeof(clq_context_options), __VA_ARGS__})

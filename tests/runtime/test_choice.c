@@ -13,11 +13,12 @@ static const clq_device_info laptop[] = {
     {CLQ_DEVICE_GPU, 3, .vendor = "NVIDIA Corporation", .compute_units = 24},
 };
 
-static void assert_chooses(size_t count, const char *text, const char *expected)
+static void assert_ranks(const clq_device_info *devices, size_t count, const char *text, uint64_t local_rank,
+                         const char *expected)
 {
     clqi_choice choice;
     clqi_text indices = {0};
-    assert_ok(clqi_choose_among(laptop, count, text, &choice, &test_error));
+    assert_ok(clqi_choose_among(devices, count, text, local_rank, &choice, &test_error));
     for (size_t i = 0; i < choice.count; i++)
         clqi_text_append(&indices, "%u", choice.indices[i]);
     assert_string_equal(indices.chars, expected);
@@ -26,13 +27,35 @@ static void assert_chooses(size_t count, const char *text, const char *expected)
 static void the_strongest_gpu_comes_first(void **state)
 {
     (void)state;
-    assert_chooses(1, "auto", "0");
-    assert_chooses(2, "auto", "1");
-    assert_chooses(3, "auto", "2");
-    assert_chooses(4, "gpu", "3");
-    assert_chooses(4, "cpu", "0");
-    assert_chooses(4, "all", "3012");
-    assert_chooses(4, "2,0,2", "20");
+    assert_ranks(laptop, 1, "auto", 0, "0");
+    assert_ranks(laptop, 2, "auto", 0, "10");
+    assert_ranks(laptop, 3, "auto", 0, "210");
+    assert_ranks(laptop, 4, "gpu", 0, "321");
+    assert_ranks(laptop, 4, "cpu", 0, "0");
+    assert_ranks(laptop, 4, "all", 0, "3210");
+    assert_ranks(laptop, 4, "2,0,2", 0, "20");
+}
+
+/* ROCm counts a pair of a recent GPU's compute units as one, and Mesa counts both. */
+static void a_makers_driver_ranks_above_mesa(void **state)
+{
+    (void)state;
+    static const clq_device_info radeon[] = {
+        {CLQ_DEVICE_GPU, 0, .platform = "Clover", .compute_units = 96},
+        {CLQ_DEVICE_GPU, 1, .platform = "rusticl", .compute_units = 96},
+        {CLQ_DEVICE_GPU, 2, .platform = "AMD Accelerated Parallel Processing", .compute_units = 48},
+    };
+    assert_ranks(radeon, 3, "auto", 0, "201");
+    assert_ranks(radeon, 3, "auto", 1, "201");
+}
+
+static void the_ranks_of_a_machine_share_its_best_gpus(void **state)
+{
+    (void)state;
+    assert_ranks(laptop, 4, "auto", 1, "2310");
+    assert_ranks(laptop, 4, "gpu", 2, "321");
+    assert_ranks(laptop, 4, "all", 1, "3210");
+    assert_ranks(laptop, 4, "3", 1, "3");
 }
 
 static void a_wrong_name_differs_from_a_missing_device(void **state)
@@ -42,10 +65,10 @@ static void a_wrong_name_differs_from_a_missing_device(void **state)
     static const char *const missing[] = {"gpu", "1", "0,1", "4294967296", "99999999999999999999999"};
     clqi_choice choice;
     for (size_t i = 0; i < CLQI_COUNT(mistyped); i++)
-        assert_fails(clqi_choose_among(laptop, 1, mistyped[i], &choice, &test_error), CLQ_INVALID_ARGUMENT,
+        assert_fails(clqi_choose_among(laptop, 1, mistyped[i], 0, &choice, &test_error), CLQ_INVALID_ARGUMENT,
                      "auto, cpu");
     for (size_t i = 0; i < CLQI_COUNT(missing); i++)
-        assert_fails(clqi_choose_among(laptop, 1, missing[i], &choice, &test_error), CLQ_NO_DEVICE, "among the 1");
+        assert_fails(clqi_choose_among(laptop, 1, missing[i], 0, &choice, &test_error), CLQ_NO_DEVICE, "among the 1");
 }
 
 static void assert_advises(size_t count, const char *fragment)
@@ -98,6 +121,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_strongest_gpu_comes_first),
+        cmocka_unit_test(a_makers_driver_ranks_above_mesa),
+        cmocka_unit_test(the_ranks_of_a_machine_share_its_best_gpus),
         cmocka_unit_test(a_wrong_name_differs_from_a_missing_device),
         scratch_test(each_missing_piece_of_a_driver_is_named),
         scratch_test(a_cpu_does_not_stand_for_its_makers_gpu),

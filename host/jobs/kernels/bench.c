@@ -147,7 +147,7 @@ static clq_status run_job(job *run, clq_kernel_report **report, clq_error *error
         apply_baseline(run);
     if (options->plot)
         CLQI_TRY(save_plot(run, error));
-    clqi_draft draft = clqi_draft_start(run->context, "bench");
+    clqi_draft draft = clqi_draft_start(clq_context_device(run->context), "bench");
     clqi_bench_write_table(&run->bench, &draft.text);
     clqi_bench_write_json(&run->bench, &draft);
     return clqi_draft_finish(&draft, run->bench.failures, report, error);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/options.h"
+#include "io/output.h"
 
 clq_status clqi_kernel_job_begin(clq_kernel_report **report, const void *given, void *options, size_t options_size,
                                  clq_error *error)
@@ -27,9 +28,8 @@ static const char *yes_or_no(bool answer)
     return answer ? "yes" : "no";
 }
 
-clqi_draft clqi_draft_start(const clq_context *context, const char *job)
+clqi_draft clqi_draft_start(const clq_device_info *device, const char *job)
 {
-    const clq_device_info *device = clq_context_device(context);
     clqi_draft draft = {0};
     clqi_write_format(&draft.text, "clquant %s %s on %s\n%s, driver %s; %u compute units; ", clq_version(), job,
                       device->name, device->platform, device->driver, device->compute_units);
@@ -58,6 +58,24 @@ json_t *clqi_draft_append(clqi_draft *draft, json_t *array, json_t *value)
 json_t *clqi_json_of_failure(const clq_error *failure)
 {
     return failure->status == CLQ_OK ? json_null() : json_string(failure->message);
+}
+
+clq_status clqi_save_store(json_t *document, const char *path, clq_error *error)
+{
+    char *text = NULL;
+    size_t bytes = 0;
+    clq_status status = document ? clqi_json_format(document, 2, &text, &bytes, error) : CLQI_OUT_OF_MEMORY(error);
+    if (status == CLQ_OK)
+        status = clqi_output_save(path, &(clqi_output_options){.force = true}, text, bytes, error);
+    json_decref(document);
+    free(text);
+    return status;
+}
+
+void clqi_draft_discard(clqi_draft *draft)
+{
+    free(draft->text.chars);
+    json_decref(draft->json);
 }
 
 clq_status clqi_draft_finish(clqi_draft *draft, uint64_t failures, clq_kernel_report **report, clq_error *error)

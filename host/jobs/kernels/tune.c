@@ -1,21 +1,12 @@
 /* clq_tune(): the search, the store and the report. */
 #include <stdlib.h>
 
-#include "io/output.h"
 #include "jobs/kernels/report.h"
 #include "ops/trials/tune.h"
 
 static clq_status store(const clq_context *context, const char *path, clq_error *error)
 {
-    json_t *document = clqi_tuning_document(context);
-    char *text = NULL;
-    size_t bytes = 0;
-    clq_status status = document ? clqi_json_format(document, 2, &text, &bytes, error) : CLQI_OUT_OF_MEMORY(error);
-    if (status == CLQ_OK)
-        status = clqi_output_save(path, &(clqi_output_options){.force = true}, text, bytes, error);
-    json_decref(document);
-    free(text);
-    return status;
+    return clqi_save_store(clqi_tuning_document(context), path, error);
 }
 
 /* Another process may have stored values since the context read them. */
@@ -73,7 +64,7 @@ static void describe(clqi_draft *draft, json_t *rows, const clqi_search *search)
 static clq_status write_report(const clq_context *context, const clq_tune_options *options, clqi_text path,
                                const clqi_search *searches, size_t count, clq_kernel_report **report, clq_error *error)
 {
-    clqi_draft draft = clqi_draft_start(context, "tune");
+    clqi_draft draft = clqi_draft_start(clq_context_device(context), "tune");
     clq_make_printable(path.chars);
     clqi_draft_set(&draft, draft.json, "store", json_string(path.chars));
     json_t *rows = clqi_draft_set(&draft, draft.json, "variants", json_array());

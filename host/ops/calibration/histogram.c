@@ -131,15 +131,15 @@ static bool sample_agrees(const void *parameters, clqi_sampler *sampler, clqi_mi
     const clqi_batch_problem *problem = parameters;
     const clqi_batch *batch = clqi_sampler_fetch(sampler, CLQI_HISTOGRAM_BATCH, 0, clqi_batch_bytes(problem->bins));
     *mismatch = (clqi_mismatch){.operand = "whether the counts fit the batch and its extremes", .expected = 1};
-    if (!batch || !clqi_batch_is_consistent(problem, batch))
+    if (batch && !clqi_batch_is_consistent(problem, batch))
         return false;
     const uint64_t count = clqi_min(problem->count, SAMPLE_VALUES), size = clq_dtype_size(problem->dtype);
     for (uint32_t turn = 0; turn < SAMPLE_TURNS; turn++) {
         const uint64_t first = problem->first + clqi_sampler_pick(sampler, turn, problem->count - count + 1);
         const void *values = clqi_sampler_fetch(sampler, CLQI_HISTOGRAM_VALUES, first * size, count * size);
-        for (uint64_t i = first; i < first + count; i++) {
+        for (uint64_t i = first; batch && values && i < first + count; i++) {
             *mismatch = (clqi_mismatch){.operand = "whether a bin has counted values", .index = i, .expected = 1};
-            if (!values || !is_counted(problem, batch, clqi_load_float(values, problem->dtype, i)))
+            if (!is_counted(problem, batch, clqi_load_float(values, problem->dtype, i)))
                 return false;
         }
     }

@@ -118,7 +118,7 @@ static bool sample_agrees(const void *parameters, clqi_sampler *sampler, clqi_mi
         const clqi_score *scores =
             clqi_sampler_fetch(sampler, CLQI_THRESHOLD_SCORES, index * sizeof *scores, sizeof *scores);
         if (!suffixes || !scores)
-            return false;
+            continue;
         suffixes += search->first_suffix;
         const uint32_t candidate = search->first_candidate + index - search->first_score;
         if (!score_agrees(search, suffixes, index, scores[index], clqi_score_candidate(search, suffixes, candidate),

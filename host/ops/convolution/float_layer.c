@@ -5,11 +5,12 @@
 #include <stdlib.h>
 
 #include "base/float_mode.h"
-#include "base/random.h"
 #include "base/size.h"
+#include "dispatch/sampler.h"
 #include "ops/context.h"
 #include "ops/convolution/float_patches.h"
 #include "ops/convolution/problem.h"
+#include "reference/floats.h"
 
 enum {
     BLOCK_BYTES = 8 << 20,
@@ -36,9 +37,8 @@ void clqi_float_layer_release(clqi_float_layer *layer)
 typedef struct array {
     clqi_data given;
     uint64_t bytes;
-    float *host; /* where it mirrors a buffer, only what was fetched is valid */
+    float *host; /* where it mirrors a buffer, it is valid after download() */
     clq_buffer *buffer;
-    clq_status status; /* of fetching */
     clq_error *error;
 } array;
 
@@ -61,18 +61,14 @@ static void close_array(array *opened)
         clq_buffer_destroy(opened->buffer);
 }
 
-static const void *fetch(void *source, uint64_t first_byte, uint64_t bytes)
+static clq_status download(const array *from)
 {
-    array *from = source;
-    if (from->given.buffer && from->status == CLQ_OK)
-        from->status = clq_buffer_read(from->buffer, first_byte, (char *)from->host + first_byte, bytes, from->error);
-    return from->status == CLQ_OK ? from->host : NULL;
+    return from->given.buffer ? clq_buffer_read(from->buffer, 0, from->host, from->bytes, from->error) : CLQ_OK;
 }
 
 static clq_status run_on_reference(const clqi_float_layer *layer, array *input, array *output, clq_error *error)
 {
-    fetch(input, 0, input->bytes);
-    CLQI_TRY(input->status);
+    CLQI_TRY(download(input));
     double tolerance;
     for (uint64_t i = 0; i < clqi_conv_output_count(layer->conv); i++)
         output->host[i] = clqi_conv_float(layer->conv, input->host, layer->contents, (int64_t)i, &tolerance);
@@ -117,41 +113,66 @@ static clq_status multiply(const clqi_float_layer *layer, const array *input, co
     return status;
 }
 
-static clq_status check_output(const clqi_float_layer *layer, const array *input, const array *output, uint64_t index,
-                               clq_error *error)
+static bool output_agrees(const clqi_float_layer *layer, const float *input, const float *output, uint64_t index,
+                          clqi_mismatch *mismatch)
 {
     double tolerance;
-    const double expected = clqi_conv_float(layer->conv, input->host, layer->contents, (int64_t)index, &tolerance);
-    if (!isfinite(tolerance) || fabs(output->host[index] - expected) <= tolerance)
-        return CLQ_OK;
-    return CLQI_FAIL(error, CLQ_MISMATCH,
-                     "CLBlast gave a wrong result on %s: output[%" PRIu64 "] is %.9g where the reference has %.9g",
-                     clq_context_device(layer->context)->name, index, output->host[index], expected);
+    const float expected = clqi_conv_float(layer->conv, input, layer->contents, (int64_t)index, &tolerance);
+    *mismatch = (clqi_mismatch){"output", index, clqi_f32_bits(output[index]), clqi_f32_bits(expected)};
+    return !isfinite(tolerance) || fabs((double)output[index] - expected) <= tolerance;
 }
 
-static clq_status verify(const clqi_float_layer *layer, array *input, array *output, clq_error *error)
+static clq_status blame(const clqi_float_layer *layer, const clqi_mismatch *mismatch, clq_error *error)
 {
-    const clq_verify amount = clqi_context_verify(layer->context);
-    const uint64_t count = clqi_conv_output_count(layer->conv);
-    if (amount == CLQ_VERIFY_ALL) {
-        if (!fetch(output, 0, output->bytes))
-            return output->status;
-        fetch(input, 0, input->bytes);
-        CLQI_TRY(input->status);
-        for (uint64_t i = 0; i < count; i++)
-            CLQI_TRY(check_output(layer, input, output, i, error));
-    }
-    uint64_t state = count;
-    for (uint32_t turn = 0; amount == CLQ_VERIFY_SAMPLE && turn < CLQI_CONV_SAMPLE_TURNS; turn++) {
-        const uint64_t index = turn < 2 ? turn * (count - 1) : clqi_random_below(&state, count);
-        const clqi_conv_position at = clqi_conv_locate(layer->conv, (int64_t)index);
-        if (!clqi_conv_fetch_patch(layer->conv, &at, fetch, input))
-            return input->status;
-        if (!fetch(output, index * sizeof(float), sizeof(float)))
-            return output->status;
-        CLQI_TRY(check_output(layer, input, output, index, error));
-    }
+    return CLQI_FAIL(error, CLQ_MISMATCH,
+                     "CLBlast gave a wrong result on %s: output[%" PRIu64 "] is %.9g where the reference has %.9g",
+                     clq_context_device(layer->context)->name, mismatch->index,
+                     clqi_f32_from_bits((uint32_t)mismatch->actual), clqi_f32_from_bits((uint32_t)mismatch->expected));
+}
+
+static clq_status verify_all(const clqi_float_layer *layer, const array *input, const array *output, clq_error *error)
+{
+    CLQI_TRY(download(output));
+    CLQI_TRY(download(input));
+    clqi_mismatch mismatch;
+    for (uint64_t i = 0; i < clqi_conv_output_count(layer->conv); i++)
+        if (!output_agrees(layer, input->host, output->host, i, &mismatch))
+            return blame(layer, &mismatch, error);
     return CLQ_OK;
+}
+
+static bool sample_agrees(const void *parameters, clqi_sampler *sampler, clqi_mismatch *mismatch)
+{
+    const clqi_float_layer *layer = parameters;
+    for (uint32_t turn = 0; turn < CLQI_CONV_SAMPLE_TURNS; turn++) {
+        const uint64_t index = clqi_sampler_pick(sampler, turn, clqi_conv_output_count(layer->conv));
+        const clqi_conv_position at = clqi_conv_locate(layer->conv, (int64_t)index);
+        const float *input = clqi_conv_fetch_patch(layer->conv, &at, sampler);
+        const float *output = clqi_sampler_fetch(sampler, CLQI_CONV_OUTPUT, index * sizeof(float), sizeof(float));
+        if (input && output && !output_agrees(layer, input, output, index, mismatch))
+            return false;
+    }
+    return true;
+}
+
+static clq_status verify_sample(const clqi_float_layer *layer, const array *input, const array *output,
+                                clq_error *error)
+{
+    const clqi_data data[] = {[CLQI_CONV_INPUT] = input->given, [CLQI_CONV_OUTPUT] = output->given};
+    clqi_sampler sampler = {
+        .context = layer->context,
+        .data = data,
+        .operands = {[CLQI_CONV_INPUT] = {"input", CLQI_READ, input->bytes, sizeof(float)},
+                     [CLQI_CONV_OUTPUT] = {"output", CLQI_WRITE, output->bytes, sizeof(float)}},
+        .error = error,
+    };
+    clqi_mismatch mismatch;
+    const clq_status status = clqi_sampler_request(&sampler, sample_agrees, layer);
+    sampler.status = clqi_queue_wait(layer->context->device, status, NULL, error);
+    if (sampler.status == CLQ_OK && !clqi_sampler_check(&sampler, sample_agrees, layer, &mismatch))
+        sampler.status = blame(layer, &mismatch, error);
+    clqi_sampler_close(&sampler);
+    return sampler.status;
 }
 
 static clq_status run(const clqi_float_layer *layer, array *input, array *output, clq_error *error)
@@ -165,7 +186,10 @@ static clq_status run(const clqi_float_layer *layer, array *input, array *output
     CLQI_TRY(multiply(layer, input, output, error));
     if (output->given.host)
         CLQI_TRY(clq_buffer_read(output->buffer, 0, output->host, output->bytes, error));
-    return verify(layer, input, output, error);
+    const clq_verify amount = clqi_context_verify(layer->context);
+    return amount == CLQ_VERIFY_ALL      ? verify_all(layer, input, output, error)
+           : amount == CLQ_VERIFY_SAMPLE ? verify_sample(layer, input, output, error)
+                                         : CLQ_OK;
 }
 
 clq_status clqi_float_layer_run(const clqi_float_layer *layer, clqi_data input, clqi_data output, clq_error *error)

@@ -81,10 +81,11 @@ static bool sample_agrees(const void *parameters, clqi_sampler *sampler, clqi_mi
     for (uint32_t turn = 0; turn < CLQI_CONV_SAMPLE_TURNS; turn++) {
         const uint64_t index = clqi_sampler_pick(sampler, turn, operands[PATCHES].bytes / size);
         const int64_t source = source_of(parameters, (int64_t)index);
-        const void *input = source < 0 ? "" : clqi_conv_fetch_sampled(sampler, (uint64_t)source * size, size);
+        const void *input =
+            source < 0 ? "" : clqi_sampler_fetch(sampler, CLQI_CONV_INPUT, (uint64_t)source * size, size);
         const uint32_t *patches = clqi_sampler_fetch(sampler, PATCHES, index * size, size);
         if (!input || !patches)
-            return false;
+            continue;
         const uint32_t expected = bits_of(input, source);
         if (!clqi_bytes_agree(&operands[PATCHES], index * size, patches + index, &expected, size, mismatch))
             return false;

@@ -2,11 +2,6 @@
 
 #include "base/size.h"
 
-enum {
-    /* Planes further apart than this cost less to fetch one by one. */
-    FAR_CHANNEL_BYTES = 64 << 10,
-};
-
 bool clqi_conv_is_depthwise(const clqi_conv *conv)
 {
     return conv->groups > 1 && conv->group_inputs == 1 && conv->group_outputs == 1;
@@ -87,8 +82,7 @@ void clqi_conv_arguments(const clqi_conv *conv, conv_arguments *a)
     a->output_least = conv->relu ? 0 : a->output_greatest - UINT8_MAX;
 }
 
-const void *clqi_conv_fetch_patch(const clqi_conv *conv, const clqi_conv_position *at, clqi_input_fetch fetch,
-                                  void *source)
+const void *clqi_conv_fetch_patch(const clqi_conv *conv, const clqi_conv_position *at, clqi_sampler *sampler)
 {
     uint64_t first = UINT64_MAX, last = 0;
     for (int64_t tap = 0; tap < conv->y.kernel * conv->x.kernel; tap++) {
@@ -101,16 +95,6 @@ const void *clqi_conv_fetch_patch(const clqi_conv *conv, const clqi_conv_positio
     if (first > last)
         return "";
     const uint64_t size = clq_dtype_size(conv->input_dtype);
-    const uint64_t step = (uint64_t)conv->channel_step * size, bytes = (last - first + 1) * size;
-    if (step < FAR_CHANNEL_BYTES)
-        return fetch(source, first * size, bytes + (uint64_t)(conv->group_inputs - 1) * step);
-    const void *input = "";
-    for (uint64_t channel = 0; channel < (uint64_t)conv->group_inputs && input; channel++)
-        input = fetch(source, first * size + channel * step, bytes);
-    return input;
-}
-
-const void *clqi_conv_fetch_sampled(void *sampler, uint64_t first_byte, uint64_t bytes)
-{
-    return clqi_sampler_fetch(sampler, CLQI_CONV_INPUT, first_byte, bytes);
+    return clqi_sampler_fetch_strided(sampler, CLQI_CONV_INPUT, first * size, (last - first + 1) * size,
+                                      (uint64_t)conv->channel_step * size, (uint64_t)conv->group_inputs);
 }

@@ -22,14 +22,7 @@ uint64_t clqi_conv_output_count(const clqi_conv *conv);
 
 void clqi_conv_arguments(const clqi_conv *conv, conv_arguments *arguments);
 
-/* As clqi_sampler_fetch(), for the input. */
-typedef const void *(*clqi_input_fetch)(void *source, uint64_t first_byte, uint64_t bytes);
-
-/* Fetches what the output `at` reads, and returns the input's first byte; NULL if the device failed. */
-const void *clqi_conv_fetch_patch(const clqi_conv *conv, const clqi_conv_position *at, clqi_input_fetch fetch,
-                                  void *source);
-
-/* A clqi_input_fetch whose source is a clqi_sampler. */
-const void *clqi_conv_fetch_sampled(void *sampler, uint64_t first_byte, uint64_t bytes);
+/* As clqi_sampler_fetch(), for the part of the input that the output `at` reads. */
+const void *clqi_conv_fetch_patch(const clqi_conv *conv, const clqi_conv_position *at, clqi_sampler *sampler);
 
 #endif

@@ -92,7 +92,7 @@ static bool sample_agrees(const void *parameters, clqi_sampler *sampler, clqi_mi
         const uint8_t *bytes;
         float expected[CLQI_GGUF_MAX_BLOCK_VALUES];
         if (!clqi_gguf_fetch_block(problem, sampler, block, &actual, &bytes))
-            return false;
+            continue;
         clqi_gguf_decode_block(problem->type, bytes, problem->dtype, expected);
         if (!clqi_bytes_agree(&operands[CLQI_GGUF_VALUES], block * value_bytes, actual, expected, value_bytes,
                               mismatch))

@@ -121,8 +121,8 @@ static bool block_agrees(const clqi_gguf_problem *problem, clqi_sampler *sampler
                            info->block_values * sizeof(float));
     const void *values;
     const uint8_t *actual;
-    if (!importances || !clqi_gguf_fetch_block(problem, sampler, block, &values, &actual))
-        return false;
+    if (!clqi_gguf_fetch_block(problem, sampler, block, &values, &actual) || !importances)
+        return true;
     uint8_t expected[CLQI_GGUF_MAX_BLOCK_BYTES];
     if (!encode(problem, block, values, importances, expected)) {
         *mismatch = (clqi_mismatch){"out_of_range", 0, 0, 1};
@@ -138,8 +138,8 @@ static bool sample_agrees(const void *parameters, clqi_sampler *sampler, clqi_mi
 {
     const uint32_t *is_refused = clqi_sampler_fetch(sampler, CLQI_GGUF_OUT_OF_RANGE, 0, sizeof *is_refused);
     /* The caller looks for that value itself, and fails either way. */
-    if (!is_refused || *is_refused)
-        return is_refused != NULL;
+    if (is_refused && *is_refused)
+        return true;
     const uint64_t count = clqi_gguf_block_count(parameters);
     const uint64_t turns = clqi_min(clqi_max(count / BLOCKS_PER_CHECKED_BLOCK, LEAST_TURNS), MOST_TURNS);
     for (uint32_t turn = 0; turn < turns; turn++)

@@ -80,7 +80,7 @@ static bool sample_agrees(const void *parameters, clqi_sampler *sampler, clqi_mi
         const uint8_t *source = clqi_sampler_fetch(sampler, SOURCE, from, 1);
         const uint8_t *target = clqi_sampler_fetch(sampler, TARGET, to, 1);
         if (!source || !target)
-            return false;
+            continue;
         *mismatch = (clqi_mismatch){"target", to, target[to], source[from]};
         if (target[to] != source[from])
             return false;

@@ -107,7 +107,7 @@ static bool sample_agrees(const void *parameters, clqi_sampler *sampler, clqi_mi
         const void *values = clqi_sampler_fetch(sampler, VALUES, chunk.first * size, chunk.count * size);
         const clqi_range *ranges = clqi_sampler_fetch(sampler, RANGES, number * sizeof *ranges, sizeof *ranges);
         if (!values || !ranges)
-            return false;
+            continue;
         const clqi_range expected = clqi_range_of(values, problem->dtype, &chunk);
         if (!clqi_bytes_agree(&operands[RANGES], number * sizeof expected, &ranges[number], &expected, sizeof expected,
                               mismatch))

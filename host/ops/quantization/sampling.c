@@ -29,34 +29,57 @@ static uint32_t turn_count(const clqi_quantization *problem)
     return (uint32_t)clqi_min(clqi_max(groups / VALUES_PER_CHECKED_VALUE, LEAST_TURNS), MOST_TURNS);
 }
 
-static bool take_sample(const clqi_quantization *problem, clqi_sampler *sampler, uint32_t turn, sample *taken)
+static void *fetch_group(const clqi_group *group, clqi_sampler *sampler, uint64_t size)
+{
+    const void *values = NULL;
+    for (uint64_t plane = 0; plane < group->extent[0]; plane++)
+        values = clqi_sampler_fetch_strided(sampler, CLQI_VALUES, (group->first + plane * group->stride[0]) * size,
+                                            group->extent[2] * size, group->stride[1] * size, group->extent[1]);
+    return (void *)values;
+}
+
+static void *fetch_stretch(const clqi_quantization *problem, const sample *taken, clqi_sampler *sampler,
+                           uint32_t operand, uint64_t size)
+{
+    const void *array = NULL;
+    for (uint64_t member = taken->first_member; member < taken->end_member; member++) {
+        const uint64_t index = clqi_member_index(&taken->group, member);
+        const uint64_t first = operand == CLQI_CODES ? clqi_code_byte(problem, index) : index;
+        const uint64_t last = operand == CLQI_CODES ? clqi_code_last_byte(problem, index) : index;
+        array = clqi_sampler_fetch(sampler, operand, first * size, (last - first + 1) * size);
+    }
+    return (void *)array;
+}
+
+static bool recomputes_scale(const clqi_quantization *problem, const clqi_group *group)
+{
+    return !problem->has_given_scales && group->count <= LARGEST_RECOMPUTED_GROUP;
+}
+
+/* Returns false if the data is not there yet. */
+static bool take_sample(const clqi_quantization *problem, clqi_sampler *sampler, uint32_t turn, bool is_quantizing,
+                        sample *taken)
 {
     taken->number = clqi_sampler_pick(sampler, turn, clqi_group_count(&problem->geometry));
     taken->group = clqi_group_at(&problem->geometry, taken->number);
-    const clqi_group *group = &taken->group;
-    const uint64_t length = clqi_min(group->count, STRETCH);
-    taken->first_member = clqi_sampler_pick(sampler, turn, group->count - length + 1);
+    const uint64_t length = clqi_min(taken->group.count, STRETCH);
+    taken->first_member = clqi_sampler_pick(sampler, turn, taken->group.count - length + 1);
     taken->end_member = taken->first_member + length;
 
-    const bool is_whole = group->count <= LARGEST_RECOMPUTED_GROUP;
-    const uint64_t first = clqi_member_index(group, is_whole ? 0 : taken->first_member);
-    const uint64_t last = clqi_member_index(group, (is_whole ? group->count : taken->end_member) - 1);
-    const uint64_t spans[CLQI_NOT_FINITE][2] = {
-        [CLQI_VALUES] = {first, last},
-        [CLQI_CODES] = {clqi_code_byte(problem, first), clqi_code_last_byte(problem, last)},
-        [CLQI_SCALES] = {taken->number, taken->number},
-        [CLQI_ZERO_POINTS] = {taken->number, taken->number},
-    };
     clqi_operand operands[CLQI_NOT_FINITE];
     clqi_quantization_operands(problem, operands);
+    bool has_all = true;
     for (uint32_t i = 0; i < CLQI_NOT_FINITE; i++) {
         const uint64_t size = operands[i].element_bytes;
-        taken->data[i] =
-            (void *)clqi_sampler_fetch(sampler, i, spans[i][0] * size, (spans[i][1] - spans[i][0] + 1) * size);
-        if (!taken->data[i])
-            return false;
+        if (i == CLQI_VALUES && is_quantizing && recomputes_scale(problem, &taken->group))
+            taken->data[i] = fetch_group(&taken->group, sampler, size);
+        else if (i == CLQI_VALUES || i == CLQI_CODES)
+            taken->data[i] = fetch_stretch(problem, taken, sampler, i, size);
+        else
+            taken->data[i] = (void *)clqi_sampler_fetch(sampler, i, taken->number * size, size);
+        has_all &= taken->data[i] != NULL;
     }
-    return true;
+    return has_all;
 }
 
 static bool same(const char *operand, uint64_t index, uint64_t actual, uint64_t expected, clqi_mismatch *mismatch)
@@ -75,7 +98,7 @@ static bool group_agrees(const clqi_quantization *problem, const sample *taken, 
 {
     const clqi_quantized_arrays arrays = clqi_arrays_of(taken->data);
     const clqi_scale scale = clqi_scale_load(problem, &arrays, taken->number);
-    if (!problem->has_given_scales && taken->group.count <= LARGEST_RECOMPUTED_GROUP) {
+    if (recomputes_scale(problem, &taken->group)) {
         bool is_finite;
         const clqi_scale expected = clqi_reference_scale(problem, taken->data[CLQI_VALUES], &taken->group, &is_finite);
         if (!same("not_finite", 0, is_flagged, is_flagged || !is_finite, mismatch) ||
@@ -97,14 +120,13 @@ bool clqi_quantize_sample_agrees(const void *parameters, clqi_sampler *sampler, 
 {
     const clqi_quantization *problem = parameters;
     const uint32_t *not_finite = clqi_sampler_fetch(sampler, CLQI_NOT_FINITE, 0, sizeof *not_finite);
-    if (!not_finite)
-        return false;
     /* The caller looks for that value itself, and fails either way. */
-    if (*not_finite && clqi_scale_format(problem) != CLQ_SCALE_E8M0)
+    if (not_finite && *not_finite && clqi_scale_format(problem) != CLQ_SCALE_E8M0)
         return true;
     for (uint32_t turn = 0; turn < turn_count(problem); turn++) {
         sample taken;
-        if (!take_sample(problem, sampler, turn, &taken) || !group_agrees(problem, &taken, *not_finite, mismatch))
+        if (take_sample(problem, sampler, turn, true, &taken) && not_finite &&
+            !group_agrees(problem, &taken, *not_finite, mismatch))
             return false;
     }
     return true;
@@ -116,8 +138,8 @@ bool clqi_dequantize_sample_agrees(const void *parameters, clqi_sampler *sampler
     const size_t size = clq_dtype_size(problem->dtype);
     for (uint32_t turn = 0; turn < turn_count(problem); turn++) {
         sample taken;
-        if (!take_sample(problem, sampler, turn, &taken))
-            return false;
+        if (!take_sample(problem, sampler, turn, false, &taken))
+            continue;
         const clqi_quantized_arrays arrays = clqi_arrays_of(taken.data);
         const clqi_scale scale = clqi_scale_load(problem, &arrays, taken.number);
         for (uint64_t member = taken.first_member; member < taken.end_member; member++) {

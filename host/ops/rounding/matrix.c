@@ -137,7 +137,7 @@ static clq_status pass_on(const clqi_sweep *sweep, int64_t done, clq_error *erro
     return clqi_dispatch(sweep->context, &clqi_matmul_operation, &product, data, error);
 }
 
-clq_status clqi_sweep_lines(const clqi_sweep *sweep, clq_error *error)
+static clq_status sweep_panels(const clqi_sweep *sweep, clq_error *error)
 {
     const int64_t lines = sweep->sums->lines;
     for (int64_t done = 0; done < lines; done += CLQI_PANEL) {
@@ -147,6 +147,12 @@ clq_status clqi_sweep_lines(const clqi_sweep *sweep, clq_error *error)
                                      lesser(CLQI_PANEL, lines - done), error));
     }
     return CLQ_OK;
+}
+
+clq_status clqi_sweep_lines(const clqi_sweep *sweep, clq_error *error)
+{
+    clqi_defer_waits(sweep->context);
+    return clqi_finish_deferred(sweep->context, sweep_panels(sweep, error), error);
 }
 
 static clq_status substitute_panel(const clqi_sweep *sweep, int64_t first_line, int64_t count, clq_error *error)

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dispatch/avoidance.h"
+
 typedef struct session {
     const clqi_selection *selection;
     const clqi_user_kernel *kernels;
@@ -23,6 +25,7 @@ static const clqi_variant *entrant(const session *run, const clqi_operation *ope
         const clqi_variant *variant =
             is_ours ? &operation->variants[i] : &run->kernels[i - operation->variant_count].variant;
         if ((!is_ours || clqi_is_selected(run->selection, variant)) &&
+            !clqi_why_avoided(run->selection->context, variant) &&
             clqi_variant_applies(run->selection->context, variant, problem->parameters) && index-- == 0)
             return variant;
     }
@@ -123,6 +126,19 @@ clq_status clqi_bench_run(const clqi_selection *selection, const clqi_user_kerne
         for (uint32_t i = 0; clqi_selected_case(selection, operation, i, &problem); i++)
             CLQI_TRY(run_case(&run, operation, &problem, error));
     return clqi_report_progress(&selection->context->notifier, "", run.total, run.total, error);
+}
+
+clq_status clqi_bench_case(const clqi_selection *selection, const clqi_operation *operation, const clqi_case *problem,
+                           double seconds, clqi_bench *bench, const clqi_contest **contest, clq_error *error)
+{
+    session run = {selection, NULL, 0, seconds, bench, &bench->contests, 0, 0};
+    while (*run.end)
+        run.end = &(*run.end)->next;
+    clqi_contest **added = run.end;
+    run.total = count_entrants(&run, operation, problem);
+    const clq_status status = run_case(&run, operation, problem, error);
+    *contest = *added;
+    return status;
 }
 
 void clqi_bench_release(clqi_bench *bench)

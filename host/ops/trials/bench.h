@@ -36,6 +36,11 @@ typedef struct clqi_bench {
 /* `kernels` must outlive the results. Release them whatever this returns. */
 clq_status clqi_bench_run(const clqi_selection *selection, const clqi_user_kernel *kernels, size_t kernel_count,
                           double seconds, clqi_bench *bench, clq_error *error);
+
+/* Adds one standard case to the results. `contest` is NULL if no variant takes it, or if it does not fit the device. */
+clq_status clqi_bench_case(const clqi_selection *selection, const clqi_operation *operation, const clqi_case *problem,
+                           double seconds, clqi_bench *bench, const clqi_contest **contest, clq_error *error);
+
 void clqi_bench_release(clqi_bench *bench);
 
 #endif

@@ -11,7 +11,9 @@ static const uint64_t largest_size = (uint64_t)1 << 40;
 
 bool clqi_is_selected(const clqi_selection *selection, const clqi_variant *variant)
 {
-    return selection->context->forced_variants.length == 0 || clqi_variant_is_forced(selection->context, variant);
+    if (selection->context->forced_variants.length)
+        return clqi_variant_is_forced(selection->context, variant);
+    return !selection->takes_only_suited || clqi_variant_suits(selection->context, variant);
 }
 
 static bool is_taken(const clqi_selection *selection, const clqi_operation *operation)

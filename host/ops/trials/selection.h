@@ -8,6 +8,7 @@ typedef struct clqi_selection {
     clq_context *context;
     const clqi_operation *operation; /* NULL: all */
     const char *case_filter;
+    bool takes_only_suited; /* leaves out the variants for another kind of device, unless they are forced */
     bool has_own_case;
     clqi_case own_case;
 } clqi_selection;
@@ -25,7 +26,7 @@ const clqi_operation *clqi_selected_operation(const clqi_selection *selection, s
 bool clqi_selected_case(const clqi_selection *selection, const clqi_operation *operation, uint32_t index,
                         clqi_case *problem);
 
-/* Whether the context forces this variant, or forces none. */
+/* Whether the context forces this variant, or forces none and the selection takes its kind. */
 bool clqi_is_selected(const clqi_selection *selection, const clqi_variant *variant);
 
 /* The one that dispatch tries first; NULL if none applies. */

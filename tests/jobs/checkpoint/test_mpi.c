@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "drivers/mock.h"
 #include "support/models.h"
 
 #define JOB " quantize model --scheme nvfp4,mxfp4" ON_DEVICE "--json -o "
@@ -38,6 +39,17 @@ static void one_ranks_failure_ends_them_all(void **state)
     assert_int_equal(count_entries("."), 1);
 }
 
+static void ranks_on_one_machine_take_different_devices(void **state)
+{
+    (void)state;
+    write_llama("model", 32);
+    check_command(run_shell("timeout 120 $CLQ_MPIRUN -n 2 env " TWO_DEVICES
+                            "MOCK_LOG=opened LD_PRELOAD=" CLQ_MOCK_DRIVER
+                            " $CLQ_MPI_COMMAND quantize model --scheme mxfp4 --device cpu -o out"),
+                  0, NULL, __FILE__, __LINE__);
+    assert_string_equal(run_shell("sort opened").out, "0\n1\n");
+}
+
 static void a_build_without_mpi_says_so(void **state)
 {
     (void)state;
@@ -54,6 +66,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(three_ranks_give_the_bytes_and_the_report_of_one),
         scratch_test(one_ranks_failure_ends_them_all),
+        scratch_test(ranks_on_one_machine_take_different_devices),
         scratch_test(a_build_without_mpi_says_so),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,7 +4,6 @@
 #include "ops/convolution/layers.h"
 #include "ops/convolution/problem.h"
 
-/* Planes this large are fetched from a buffer one by one. */
 enum {
     SIDE = 256,
     CHANNELS = 3,
