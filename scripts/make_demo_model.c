@@ -5,8 +5,11 @@
 
 #include "../host/base/random.h"
 
+#ifndef LAYERS
+#define LAYERS 8
+#endif
+
 enum {
-    LAYERS = 8,
     HIDDEN = 1024,
     KEYS = 256,
     INNER = 2816,

@@ -8,3 +8,8 @@ foreach(test drivers_faults jobs_checkpoint_mpi)
   add_dependencies(${test} mock_driver)
   target_compile_definitions(${test} PRIVATE CLQ_MOCK_DRIVER="$<TARGET_FILE:mock_driver>")
 endforeach()
+
+# For ./dev gpu-kit.
+add_executable(calibrate_generated ${PROJECT_SOURCE_DIR}/scripts/gpu_kit/calibrate_generated.c)
+target_include_directories(calibrate_generated PRIVATE ${PROJECT_SOURCE_DIR}/host)
+target_link_libraries(calibrate_generated PRIVATE clquant_static)
