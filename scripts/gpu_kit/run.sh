@@ -85,8 +85,9 @@ run_job() {
     local milliseconds=$((($(date +%s%N) - start) / 1000000))
     if ((status == 0)); then
         hash=$(cat "$work"/out/*.safetensors | sha256sum)
-        ((records)) && echo "$job ${hash%% *}" >>"$kit/expected.txt"
-        grep -qx "$job ${hash%% *}" "$kit/expected.txt" && verdict="the same bytes as on the CPU" || verdict="FAILED: other bytes"
+        verdict="FAILED: other bytes than on the CPU"
+        grep -qsx "$job ${hash%% *}" "$kit/expected.txt" && verdict="the same bytes as on the CPU"
+        ((records)) && echo "$job ${hash%% *}" >>"$kit/expected.txt" && verdict=recorded
     elif ((status == 124 || limit - SECONDS <= 5)); then
         verdict="FAILED: time ran out"
     else
