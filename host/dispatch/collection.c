@@ -18,7 +18,7 @@ static bool reaches(const clqi_piece *piece, uint32_t operand, uint64_t byte)
 
 static clqi_piece *start_piece(clqi_collection *collection, uint32_t operand, uint64_t from)
 {
-    if (collection->count == collection->capacity) {
+    if (!collection->pieces || collection->count == collection->capacity) {
         const size_t capacity = 2 * collection->capacity + 64;
         clqi_piece *pieces = realloc(collection->pieces, capacity * sizeof *pieces);
         if (!pieces)

@@ -35,7 +35,7 @@ void clqi_gguf_build_options(const void *parameters, clqi_text *options);
 void clqi_gguf_fill_arguments(const void *parameters, void *arguments);
 clqi_cost clqi_gguf_cost(const void *parameters);
 
-/* Brings block number `block` of the values and of the blocks to the host. Returns false if the device failed. */
+/* Brings block number `block` of the values and of the blocks to the host. Returns false if they are not there yet. */
 bool clqi_gguf_fetch_block(const clqi_gguf_problem *problem, clqi_sampler *sampler, uint64_t block, const void **values,
                            const uint8_t **bytes);
 
