@@ -50,6 +50,11 @@ def cases_of(specimen, seed):
         yield "experts", saved, ["--scheme", *chance.choice(ways)]
     if fused.exists():
         yield "fused", fused, ["--scheme", chance.choice(["int4", "fp8"])]
+    embeddings = ["--scheme", "int4", "--embeddings", chance.choice(["int4", "int8"])]
+    if not re.search(
+        "despite --embeddings|changes nothing", clquant("quantize", saved, *embeddings, "--dry-run").stderr
+    ):
+        yield "embeddings", saved, embeddings
 
 
 def digest(*folders):

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 TOWER = re.compile(
     r"vis(ion|ual)|audio|image|video|speech|projector|connector|qformer|merger|resampler|vq|codec|2wav|tokenizer|mtp"
 )
+SPEECH_ENCODER = re.compile(r"(^|\.)(encoder|projector)\.")
 ROUTER_OR_HEAD = re.compile(r"(^|\.)(\w*router\w*|gate|shared_expert_gate|(\w+_)?heads?|classifier)(\.|$)")
 
 
@@ -59,7 +60,8 @@ class Specimen:
         facts = json.loads((self.folder / "facts.json").read_text())
         data = torch.load(self.folder / "data.pt")
         self.class_name, self.missing = facts["class"], set(facts["missing"])
-        self.linear = [name for name in facts["linear"] if not TOWER.search(name)] or facts["linear"]
+        tower = SPEECH_ENCODER if model_type.startswith("granite_speech") else TOWER
+        self.linear = [name for name in facts["linear"] if not tower.search(name)] or facts["linear"]
         self.inputs, self.weights = data["inputs"], data["weights"]
 
     @property

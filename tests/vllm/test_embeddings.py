@@ -26,9 +26,10 @@ def test_beside_other_schemes(original, tmp_path):
     assert_generates_alike(run, checkpoint)
 
 
-@pytest.mark.parametrize(("model", "options"), [("mixtral", {}), ("bert", {"task": "embed", "runner": "pooling"})])
-def test_another_family_fails_after_a_warning(original, tmp_path, model, options):
-    checkpoint, warnings = quantize(original(model), tmp_path, "int4 --embeddings int8")
+@pytest.mark.parametrize(("model", "scheme"), [("mixtral", "int4"), ("bert", "int4"), ("bert", "int8")])
+def test_another_family_fails_aloud_after_a_warning(original, tmp_path, model, scheme):
+    checkpoint, warnings = quantize(original(model), tmp_path, f"int4 --embeddings {scheme}")
     assert "For vLLM, leave out --embeddings" in warnings
-    with pytest.raises(engine.Refusal, match=r"embed\w+\.weight_"):
+    options = {"task": "embed", "runner": "pooling", "skip_tokenizer_init": False} if model == "bert" else {}
+    with pytest.raises(engine.Refusal, match="weight_packed" if scheme == "int4" else "Assertion"):
         engine.run(checkpoint, **options)

@@ -51,6 +51,7 @@ def test_weight_only_int8_needs_marlin(original, tmp_path):
         ("mixtral", "int4 --layer-scheme layers.0=fp8", 2),
         ("qwen2_moe", "nvfp4 --layer-scheme experts=mxfp4", 2),
         ("qwen3_moe", "int4 --ignore layers.0", 1),
+        ("mixtral", "int4 --ignore experts", 0),
         ("narrow_qwen3_moe", "int4", 2),
     ],
 )

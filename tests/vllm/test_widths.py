@@ -5,13 +5,18 @@ import pytest
 from tiny_models import assert_generates_alike, quantize
 
 SCHEMES = ["int2", "int3", "int5", "int6", "int7", "int8-group"]
-SCHEMES += [f"{scheme} --asymmetric" for scheme in ("int2", "int3", "int8-group")]
+SCHEMES += [f"{scheme} --asymmetric" for scheme in ("int2", "int3", "int5", "int6", "int7", "int8-group")]
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize("model", ["llama", "qwen3_moe"])
 def test_every_width(original, tmp_path, model, scheme):
     checkpoint, warnings = quantize(original(model), tmp_path, scheme + " --include lm_head")
+    if (model, scheme) == ("qwen3_moe", "int8-group --asymmetric"):
+        assert "8-bit experts must be symmetric" in warnings
+        with pytest.raises(engine.Refusal, match="No WNA16 MoE backend"):
+            engine.run(checkpoint, has_humming=True)
+        return
     needs_humming = scheme != "int8-group"
     assert ("Humming" in warnings) == needs_humming
     run = engine.run(checkpoint, has_humming=needs_humming)

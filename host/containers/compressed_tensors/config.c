@@ -1,5 +1,6 @@
 /* An output's config.json. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "containers/compressed_tensors/layout.h"
@@ -8,6 +9,7 @@
 #include "containers/compressed_tensors/transformers_faults.h"
 #include "model/names.h"
 
+/* SIZE_MAX if none is quantized. */
 static size_t format_of_experts(const clqi_plan *plan)
 {
     for (size_t i = 0; i < plan->model->table.count; i++) {
@@ -15,7 +17,7 @@ static size_t format_of_experts(const clqi_plan *plan)
         if (plan->choices[i].format && clqi_experts_length(name, clqi_module_length(name)))
             return (size_t)(plan->choices[i].format - plan->formats);
     }
-    return plan->main_format;
+    return SIZE_MAX;
 }
 
 /* The groups start with the main one. But transformers 5 decodes the experts by the first group whose patterns say
@@ -23,7 +25,7 @@ static size_t format_of_experts(const clqi_plan *plan)
 static size_t first_format(const clqi_plan *plan, const json_t *lists)
 {
     const size_t experts = format_of_experts(plan);
-    for (size_t i = plan->main_format; i != experts; i = (i + 1) % plan->format_count) {
+    for (size_t i = plan->main_format; experts != SIZE_MAX && i != experts; i = (i + 1) % plan->format_count) {
         if (clqi_family_fuses_experts(&plan->model->family) && clqi_targets_say_experts(json_array_get(lists, i + 1)))
             return experts;
     }
@@ -79,12 +81,46 @@ const json_t *clqi_group_of(const clqi_checkpoint_sink *sink, const clqi_format 
     return json_object_iter_value(at);
 }
 
+clq_status clqi_find_transformers_faults(const clqi_checkpoint_sink *sink, clqi_faults *faults, clq_error *error)
+{
+    const clqi_plan *plan = sink->base.plan;
+    const json_t **groups = (const json_t **)calloc(plan->model->table.count + 1, sizeof(json_t *));
+    if (!groups)
+        return CLQI_OUT_OF_MEMORY(error);
+    for (size_t i = 0; i < plan->model->table.count; i++)
+        groups[i] = plan->choices[i].format ? clqi_group_of(sink, plan->choices[i].format) : NULL;
+    clqi_transformers_faults(plan->model, json_object_get(sink->config, "quantization_config"), groups, faults);
+    free((void *)groups);
+    return CLQ_OK;
+}
+
+/* See CLQI_NO_EXPERTS. The group comes last, so it serves only if no other says "experts". */
+static clq_status keep_joined_floats(clqi_checkpoint_sink *sink, const json_t *lists, clq_error *error)
+{
+    const clqi_plan *plan = sink->base.plan;
+    clqi_faults faults = {0};
+    CLQI_TRY(clqi_find_transformers_faults(sink, &faults, error));
+    bool helps = faults.drops_floats && format_of_experts(plan) == SIZE_MAX;
+    for (size_t i = 0; i < plan->format_count; i++)
+        helps &= !clqi_targets_say_experts(json_array_get(lists, i + 1));
+    if (!helps)
+        return CLQ_OK;
+    clqi_format fp8;
+    const clqi_preset preset = {.scheme = "fp8", .activations = CLQ_ACTIVATIONS_NONE};
+    CLQI_TRY(clqi_preset_resolve(&preset, &(clq_checkpoint_options){0}, plan->model->dtype, &fp8, error));
+    json_t *groups = json_object_get(json_object_get(sink->config, "quantization_config"), "config_groups");
+    json_t *group = clqi_format_describe(&fp8, json_pack("[s]", CLQI_NO_EXPERTS));
+    return json_object_set_new(groups, "no_experts", group) ? CLQI_OUT_OF_MEMORY(error) : CLQ_OK;
+}
+
 static clq_status add_quantization(clqi_checkpoint_sink *sink, clq_error *error)
 {
     json_t *lists = NULL;
     clq_status status = clqi_make_lists(sink->base.plan, &lists, error);
     if (status == CLQ_OK)
         status = describe(sink, lists, error);
+    if (status == CLQ_OK)
+        status = keep_joined_floats(sink, lists, error);
     json_decref(lists);
     return status;
 }

@@ -4,6 +4,7 @@
 
 #include "containers/compressed_tensors/sink.h"
 #include "containers/compressed_tensors/storage.h"
+#include "containers/compressed_tensors/transformers_faults.h"
 
 /* Where one tensor lies in its shard. */
 typedef struct clqi_shard_entry {
@@ -34,6 +35,9 @@ clq_status clqi_make_config(clqi_checkpoint_sink *sink, clq_dtype float_dtype, c
 
 /* The format's member of the config_groups that were made. */
 const json_t *clqi_group_of(const clqi_checkpoint_sink *sink, const clqi_format *format);
+
+/* What transformers 5 would make of the output, by the config that was made. */
+clq_status clqi_find_transformers_faults(const clqi_checkpoint_sink *sink, clqi_faults *faults, clq_error *error);
 
 /* Without a quantization_config, transformers wants some families' experts as one [experts, inputs, outputs]. */
 clq_status clqi_stack_experts(clqi_checkpoint_sink *sink, clq_error *error);

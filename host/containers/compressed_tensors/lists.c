@@ -63,6 +63,14 @@ static const char *shortest_ending(const char *name, size_t length)
     return previous_part(name, number ? number : previous_part(name, name + length + 1));
 }
 
+/* Loaders move the token table into wrappers of many names, so its own name must be enough where it can be. */
+static const char *first_ending(const clqi_known_name *known, const char *name)
+{
+    const size_t length = clqi_module_length(name);
+    return known->is_embedding && known->treatment != CLQI_LEFT_ALONE ? previous_part(name, name + length + 1)
+                                                                      : shortest_ending(name, length);
+}
+
 static void note_treatment(json_t *seen, clqi_treatment treatment)
 {
     const bool is_first = json_integer_value(seen) == UNSEEN || json_integer_value(seen) == (json_int_t)treatment;
@@ -81,7 +89,7 @@ static void collect_endings(lister *state)
             continue;
         const char *name = telling_name(state, known);
         state->failed |= json_object_set_new_nocheck(state->whole_names, name, json_integer(UNSEEN)) != 0;
-        for (const char *ending = shortest_ending(name, clqi_module_length(name)); ending;
+        for (const char *ending = first_ending(known, name); ending;
              ending = ending > name ? previous_part(name, ending) : NULL)
             state->failed |= json_object_set_new_nocheck(state->endings, ending, json_integer(UNSEEN)) != 0;
     }
@@ -146,7 +154,7 @@ static void list_module(lister *state, const clqi_known_name *known)
     if (known->is_embedding && known->treatment != CLQI_LEFT_ALONE &&
         (state->plan->model->family.traits & CLQI_VLLM_HIDES_EMBEDDING))
         add_name(state, known->treatment, CLQI_VLLM_EMBEDDING_CLASS, strlen(CLQI_VLLM_EMBEDDING_CLASS));
-    for (const char *ending = shortest_ending(name, length); length; ending = previous_part(name, ending)) {
+    for (const char *ending = first_ending(known, name); length; ending = previous_part(name, ending)) {
         const size_t ending_length = length - (size_t)(ending - name);
         if (has_only(state->endings, ending, known->treatment))
             add_pattern(state, known->treatment, ANY_PREFIX, ending, ending_length, "$");
@@ -218,7 +226,7 @@ static void list_absent_modules(lister *state)
         const size_t length = clqi_module_length(name);
         if (known->treatment == CLQI_LEFT_ALONE || clqi_layer_number(name, length))
             continue;
-        const char *ending = shortest_ending(name, length);
+        const char *ending = first_ending(known, name);
         clqi_write_text(&writer, "(?!(.*\\.)?");
         write_escaped(&writer, ending, length - (size_t)(ending - name));
         clqi_write_text(&writer, "$)");

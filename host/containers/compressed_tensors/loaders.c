@@ -1,11 +1,8 @@
 #include "containers/compressed_tensors/loaders.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/size.h"
-#include "containers/compressed_tensors/transformers_faults.h"
-
 #include "containers/compressed_tensors/layout.h"
 #include "model/embeddings.h"
 #include "model/names.h"
@@ -203,16 +200,9 @@ static void warn_of_outliers(const clqi_plan *plan, const clqi_notifier *notifie
 static clq_status warn_of_transformers(const clqi_checkpoint_sink *sink, const clqi_notifier *notifier,
                                        clq_error *error)
 {
-
     const clqi_plan *plan = sink->base.plan;
-    const json_t **groups = (const json_t **)calloc(plan->model->table.count + 1, sizeof(json_t *));
-    if (!groups)
-        return CLQI_OUT_OF_MEMORY(error);
-    for (size_t i = 0; i < plan->model->table.count; i++)
-        groups[i] = plan->choices[i].format ? clqi_group_of(sink, plan->choices[i].format) : NULL;
     clqi_faults faults = {0};
-    clqi_transformers_faults(plan->model, json_object_get(sink->config, "quantization_config"), groups, &faults);
-    free((void *)groups);
+    CLQI_TRY(clqi_find_transformers_faults(sink, &faults, error));
     for (const clqi_fault *fault = faults.items; fault < faults.items + faults.count; fault++) {
         clqi_text subject = {0};
         if (fault->subject)

@@ -112,9 +112,21 @@ bool clqi_needs_decoding_on_load(const clqi_model *model, size_t tensor, bool is
     return model->family.traits & (CLQI_MIXES_TYPES | (is_packed ? CLQI_READS_WEIGHTS | reads : 0));
 }
 
+static size_t count_real_groups(const json_t *config)
+{
+    json_t *groups = json_object_get(config, "config_groups");
+    size_t count = 0;
+    for (void *at = json_object_iter(groups); at; at = json_object_iter_next(groups, at))
+        count += !is_text(json_array_get(json_object_get(json_object_iter_value(at), "targets"), 0), CLQI_NO_EXPERTS);
+    return count;
+}
+
 static void review_setup(const review *state, size_t tensor, const json_t *group)
 {
-    const bool is_alone = json_object_size(json_object_get(state->config, "config_groups")) == 1;
+    if ((state->model->family.traits & CLQI_TAKES_NO_PACKED) && is_packed(state, group))
+        add_fault(state->faults, "set-up", true, NULL,
+                  "a %s model does not load in a packed scheme. Use --scheme fp8 for every layer", state->model->type);
+    const bool is_alone = count_real_groups(state->config) == 1;
     if (!clqi_needs_decoding_on_load(state->model, tensor, is_packed(state, group)) ||
         (is_alone && (json_is_true(json_object_get(state->config, "dequantize")) ||
                       json_is_false(json_object_get(state->config, "run_compressed")))))
@@ -149,9 +161,11 @@ static void review_split(review *state, size_t tensor, const json_t *group)
     const bool is_safe =
         group ? survives_splitting(group)
               : state->model->infos[tensor].role != CLQI_ROLE_LINEAR || is_float_of(state->experts_group, 8);
-    if (state->names.is_split && !is_safe)
-        add_fault(state->faults, "split-layer", true, name,
-                  "the loader splits this layer, and cannot split it in this scheme. Use --scheme fp8 for every layer");
+    if (!state->names.is_split || is_safe)
+        return;
+    state->faults->drops_floats |= !group;
+    add_fault(state->faults, "split-layer", true, name,
+              "the loader splits this layer, and cannot split it in this scheme. Use --scheme fp8 for every layer");
 }
 
 /* It knows no global scale, zero point, block or MXFP8 scale, and no integers but packed ones. */
@@ -168,6 +182,7 @@ static void review_expert(const review *state, const char *name, const json_t *g
     const json_t *taken = state->experts_group;
     /* With fp8 such a family's other conversions work too. */
     const char *scheme = state->model->family.traits & CLQI_CONVERTS_WEIGHTS ? "fp8" : "mxfp4";
+    state->faults->drops_floats |= !group && !is_float_of(taken, 8);
     if (state->model->family.traits & CLQI_WANTS_STACKS)
         add_fault(state->faults, "stacked-experts", true, name,
                   "a %s model takes its experts only as one unquantized tensor, and loads these as random numbers. "
@@ -204,7 +219,8 @@ void clqi_transformers_faults(const clqi_model *model, const json_t *config, con
                   "the loader fails on most quantized %s models. Load the output of clquant dequantize", model->type);
         return;
     }
-    if ((family->traits & CLQI_CONVERTS_WEIGHTS) && !is_float_of(state.experts_group, 8))
+    faults->drops_floats = (family->traits & CLQI_CONVERTS_WEIGHTS) && !is_float_of(state.experts_group, 8);
+    if (faults->drops_floats)
         add_fault(faults, "converted-weights", true, NULL,
                   "the loader joins or splits some weights of a %s model, and loses them beside this scheme. Use "
                   "--scheme fp8 for every layer",

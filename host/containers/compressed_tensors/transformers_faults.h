@@ -21,7 +21,12 @@ enum {
 typedef struct clqi_faults {
     clqi_fault items[CLQI_TRANSFORMERS_RULES];
     size_t count;
+    bool drops_floats; /* some are only because the group that it takes for the experts' is not FP8 */
 } clqi_faults;
+
+/* The target of an FP8 group that matches no module. Where no expert is quantized, transformers 5 takes that group for
+ * the experts', and then keeps the floats that it joins or splits. */
+#define CLQI_NO_EXPERTS "re:no experts$"
 
 /* `config` is a quantization_config. `groups` has, for each of the model's tensors, the member of its config_groups
  * that the tensor is stored in, or NULL. */

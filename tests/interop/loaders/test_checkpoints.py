@@ -80,6 +80,10 @@ def test_experts_in_a_scheme_of_their_own(original, tmp_path, architecture):
     check_round_trip(architecture, original(architecture), tmp_path, "nvfp4", "--layer-scheme", "experts=mxfp4")
 
 
+def test_experts_left_alone_beside_integers(original, tmp_path):
+    check_round_trip("mixtral", original("mixtral"), tmp_path, "int4", "--ignore", "experts")
+
+
 @pytest.mark.parametrize("scheme", ["fp8", "mxfp4"])
 def test_a_router_that_the_loader_renames(original, tmp_path, scheme):
     check_round_trip("phimoe", original("phimoe"), tmp_path, scheme)

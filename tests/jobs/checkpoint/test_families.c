@@ -115,6 +115,11 @@ static void warns_of_experts_that_transformers_would_misread(void **state)
     assert_exits(0, "cannot read experts", QUANTIZE "--scheme int8 --activations dynamic");
     assert_exits(0, "routers are not linear layers", QUANTIZE "--scheme fp8 --include gate");
     assert_string_equal(assert_runs(QUANTIZE "--scheme fp8 --ignore layers.0").err, "");
+
+    WRITE_MODEL("model", TYPE("qwen3_moe"), LAYER("layers.0.mlp.experts.0.down_proj"), LAYER("layers.0.attn.o_proj"));
+    assert_string_equal(assert_runs(QUANTIZE "--scheme int4 --ignore experts").err, "");
+    assert_contains(read_file("out/config.json", NULL), "re:no experts$");
+    assert_runs("check out --strict");
 }
 
 static void stacked_experts_get_their_familys_names_or_stay_stacked(void **state)

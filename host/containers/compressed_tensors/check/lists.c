@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "containers/compressed_tensors/transformers_faults.h"
 #include "model/pattern.h"
 
 static bool is_expression(const char *entry)
@@ -89,7 +90,8 @@ clq_status clqi_config_lists_match(clqi_config_lists *lists, clqi_loader loader,
 static clq_status fits_a_name(const clqi_config_lists *lists, const char *entry, bool *fits, clq_error *error)
 {
     const bool is_class = isupper((unsigned char)entry[0]) && !strchr(entry, '.');
-    *fits = is_class || json_object_get(lists->used, entry) || json_object_get(lists->names, entry);
+    *fits = is_class || strcmp(entry, CLQI_NO_EXPERTS) == 0 || json_object_get(lists->used, entry) ||
+            json_object_get(lists->names, entry);
     if (*fits || !is_expression(entry))
         return CLQ_OK;
     clqi_pattern *pattern = NULL;

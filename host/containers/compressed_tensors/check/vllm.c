@@ -46,17 +46,22 @@ static bool has_linear_method(const clqi_group *group)
 static const char *expert_remedy(const clqi_group *group)
 {
     const clqi_numbers *weights = &group->weights, *inputs = &group->inputs;
+    if (is_packed_weight_only(group) && weights->bits == 8 && !weights->is_symmetric)
+        return "8-bit experts must be symmetric (leave out --asymmetric)";
     if (is_mx(group) || is_scheme(group, "nvfp4") || is_packed_weight_only(group))
         return NULL;
     const bool is_dynamic_by_token = inputs->bits == 8 && inputs->strategy == CLQI_PER_TOKEN;
     if (!weights->is_float)
         return is_dynamic_by_token && (weights->bits == 4 || weights->strategy == CLQI_PER_CHANNEL)
                    ? NULL
-                   : "integer experts need a scale for each row or group, and dynamic activations or none";
+                   : "integer experts need a scale for each row or group, and dynamic activations or none "
+                     "(--activations dynamic)";
     const bool is_taken = weights->strategy == CLQI_PER_BLOCK     ? inputs->bits && inputs->is_dynamic
                           : weights->strategy == CLQI_PER_CHANNEL ? is_dynamic_by_token
                                                                   : inputs->bits && inputs->strategy == CLQI_PER_TENSOR;
-    return is_taken ? NULL : "FP8 experts need dynamic activations, unless weights and activations both have one scale";
+    return is_taken ? NULL
+                    : "FP8 experts need dynamic activations, unless weights and activations both have one scale "
+                      "(--activations dynamic)";
 }
 
 /* Says so if the module needs other kernels. */
@@ -79,8 +84,8 @@ static void check_expert(const clqi_checker *checker, const clqi_module *module)
     const char *remedy = expert_remedy(group);
     if (remedy)
         clqi_found(checker->findings, CLQI_ERROR_RULE("expert-scheme"), CLQI_IN_VLLM, module->name,
-                   "there is no method for these experts: %s (--activations dynamic)", remedy);
-    if (is_packed_weight_only(group))
+                   "there is no method for these experts: %s", remedy);
+    else if (is_packed_weight_only(group))
         check_marlin_takes(checker, module);
     static const char *const first_projections[] = {"gate_proj", "w1", NULL};
     if (!is_packed_weight_only(group) || group->weights.strategy != CLQI_PER_CHANNEL ||
