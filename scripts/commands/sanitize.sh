@@ -24,7 +24,7 @@ run_under() {
 }
 
 # Left out unless asked for: those whose time goes to kernels, which no sanitizer sees, or to starting processes.
-slow='_(variants|every_pattern|bench|mpi|process|processes)$|^released_'
+slow='_(variants|every_pattern|bench|mpi|process|processes)$|^released_|^drivers_faults$'
 [[ -z ${1:-} ]] || slow='^released_interface$'
 run_under tsan thread "${1:-jobs_checkpoint_(formats|failures)}" "$slow"
 run_under asan address,undefined "${1:-.}" "$slow"
