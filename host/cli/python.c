@@ -67,15 +67,25 @@ void cli_warn_once(void *user, const char *message)
     json_object_set_new_nocheck(seen, message, json_true());
 }
 
-/* An empty path if the launcher is not there. */
+/* Turns a program's path into that of the launcher beside it, if there is one. */
+static bool has_launcher(char path[PATH_MAX])
+{
+    char *slash = strrchr(path, '/');
+    if (slash)
+        memcpy(slash + 1, launcher, sizeof launcher);
+    return slash && access(path, X_OK) == 0;
+}
+
+/* An empty path if the launcher is not there. A wheel that bundles libraries keeps the command elsewhere, and starts it
+ * from a script beside the launcher. */
 static void find_launcher(char path[PATH_MAX])
 {
     const ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof launcher);
     path[length > 0 ? length : 0] = '\0';
-    char *slash = strrchr(path, '/');
-    if (slash)
-        memcpy(slash + 1, launcher, sizeof launcher);
-    if (!slash || access(path, X_OK) != 0)
+    if (has_launcher(path))
+        return;
+    const bool has_script = strchr(program_invocation_name, '/') && realpath(program_invocation_name, path);
+    if (!has_script || strlen(path) >= PATH_MAX - sizeof launcher || !has_launcher(path))
         path[0] = '\0';
 }
 

@@ -16,7 +16,8 @@ clq_status try_quantize(clq_context *context, const clq_tensor *input, const clq
         return status;
     assert_ok(clq_quantized_allocate(result, &test_error));
     memset(result->codes.data, 0xEE, clq_tensor_bytes(&result->codes));
-    memset(result->scales.data, 0xEE, clq_tensor_bytes(&result->scales));
+    if (result->scales.dtype)
+        memset(result->scales.data, 0xEE, clq_tensor_bytes(&result->scales));
     return clq_quantize(context, input, options, result, &test_error);
 }
 
