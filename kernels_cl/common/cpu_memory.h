@@ -15,7 +15,7 @@ typedef uchar uchar32 __attribute__((ext_vector_type(32)));
 #define STORE_OR_STREAM(type, address, value, streams) \
     ((streams) ? __builtin_nontemporal_store((value), (__global type *)(address)) : (void)STORE(type, address, value))
 #else
-#define PREFETCH(address)
+#define PREFETCH(address) prefetch((__global const uchar *)(address), 1)
 #define FINISH_STREAMING()
 #define STORE_OR_STREAM(type, address, value, streams) STORE(type, address, value)
 #endif

@@ -5,6 +5,12 @@
 
 #define RUN 32
 
+#define LANE_NUMBERS ((uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
+
+/* Lists of a macro's values, for the constant indices of a shuffle. */
+#define EIGHT(f, i) f(i), f(i + 1), f(i + 2), f(i + 3), f(i + 4), f(i + 5), f(i + 6), f(i + 7)
+#define SIXTEEN(f, i) EIGHT(f, i), EIGHT(f, i + 8)
+
 /* How far ahead of its reads a kernel asks for memory, in bytes. */
 #define PREFETCH_DISTANCE 4096
 
@@ -23,6 +29,18 @@ INLINE float16 widen_halves(short16 halves)
     return (float16)(__builtin_ia32_vcvtph2ps256(halves.lo), __builtin_ia32_vcvtph2ps256(halves.hi));
 #else
     return widen(CONVERT(as_ushort16(halves), uint16), TYPE_F16);
+#endif
+}
+
+/* To nearest even. The values are within f16's range. */
+INLINE ushort16 narrow_to_halves(float16 x)
+{
+#ifdef __AVX512F__
+    return as_ushort16(__builtin_ia32_vcvtps2ph512_mask(x, 0, (short16)0, 0xFFFF));
+#elif defined(__F16C__)
+    return as_ushort16((short16)(__builtin_ia32_vcvtps2ph256(x.lo, 0), __builtin_ia32_vcvtps2ph256(x.hi, 0)));
+#else
+    return CONVERT(narrow(x, TYPE_F16), ushort16);
 #endif
 }
 

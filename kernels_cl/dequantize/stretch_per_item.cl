@@ -1,82 +1,95 @@
-/* Dequantization for CPUs: a work-item takes a long stretch of the output in order, 16 values at a time.
+/* Dequantization for CPUs: a work-item takes a long stretch of the output in order, 32 values at a time.
  * Defined by: reference/quantize.c, bit for bit.
  * Options:    VALUES_PER_ITEM.
- * Assumes:    rectangles that are whole vectors wide. */
-#include "common/code_octets.h"
-#include "common/runs.h"
-#include "dequantize/contract.h"
+ * Assumes:    rectangles whose rows of codes start on a byte. */
+#include "dequantize/decode_run.h"
 
-INLINE ushort16 load_codes(__global const uchar *codes, ulong index)
+#include "common/stretches.h"
+
+/* The long way, for any codes and any scale. `count` is at most 16. */
+INLINE void decode_some(__global const uchar *codes, uint count, group_scale scale, __global stored_float *target,
+                        const quantization_arguments *problem)
 {
-#if CODE_BITS == 4
-    const uint8 pairs = CONVERT(LOAD(uchar8, codes + index / 2), uint8);
-    return as_ushort16(pairs | pairs << 12) & (ushort)CODE_MASK;
-#elif CODE_BITS == 8
-    return CONVERT(LOAD(uchar16, codes + index), ushort16) & (ushort)CODE_MASK;
-#else
-    const ulong low = load_code_octet(codes, index / 8), high = load_code_octet(codes, index / 8 + 1);
+    ulong low = 0, high = 0;
+#pragma unroll
+    for (uint i = 0; i < CODE_BITS; i++) {
+        low |= i < CODE_BYTES(count) ? (ulong)codes[i] << 8 * i : 0;
+        high |= CODE_BITS + i < CODE_BYTES(count) ? (ulong)codes[CODE_BITS + i] << 8 * i : 0;
+    }
     const uint4 quads = (uint4)(low, low >> 4 * CODE_BITS, high, high >> 4 * CODE_BITS);
-    const uint4 shifts = (uint4)(0, 1, 2, 3) * CODE_BITS;
-    return CONVERT(quads.s0000111122223333 >> (uint16)(shifts, shifts, shifts, shifts) & CODE_MASK, ushort16);
-#endif
-}
-
-/* A shifted minifloat is an f16 of its value over a power of two, so the processor can widen it. What is not finite, or
- * may saturate, takes the long way. */
-INLINE uint16 decode_quickly(ushort16 codes, group_scale scale, const quantization_arguments *problem)
-{
-#if !IS_INTEGER && defined(__AVX2__) && defined(__F16C__)
-    const ushort16 magnitudes = codes & (ushort)(CODE_SIGN - 1);
-    const bool is_finite = !__builtin_ia32_pmovmskb256(REINTERPRET(as_short16(magnitudes) > (short)MAX_CODE, char32));
-    if (is_finite && (as_uint(scale.step.s0 * ELEMENT_MAX) & F32_MAGNITUDE) <= largest_finite_bits(FLOAT_TYPE)) {
-        const ushort16 signs = (codes ^ magnitudes) << (ushort)(16 - ELEMENT_BITS);
-        const float16 elements = widen_halves(as_short16(signs | magnitudes << (ushort)(10 - MANTISSA_BITS))) *
-                                 as_float(F32_POWER_OF_TWO(MIN_EXPONENT + 14));
-        return narrow(exact_multiply(elements, scale.step), FLOAT_TYPE);
+    const uint16 bits = decode(quads.s0000111122223333 >> LANE_NUMBERS % 4 * CODE_BITS & CODE_MASK, scale, problem);
+    if (count < LANES) {
+        for (uint i = 0; i < count; i++)
+            target[i] = (stored_float)bits[i];
+    } else if (FLOAT_TYPE == TYPE_F32) {
+        STORE(uint16, target, bits);
+    } else {
+        STORE(ushort16, target, CONVERT(bits, ushort16));
     }
-#endif
-    return decode(CONVERT(codes, uint16), scale, problem);
 }
 
-INLINE void store_values(uint16 bits, __global stored_float *target, bool streams)
+#if SCALE_FORMAT == SCALE_FLOAT
+
+INLINE void decode_stretch(__global const uchar *codes, ulong count, __global const void *scales,
+                           __global const int *zero_points, ulong number, const float *factors,
+                           __global stored_float *target, const quantization_arguments *problem)
 {
-#if FLOAT_TYPE == TYPE_F32
-    STORE_OR_STREAM(uint16, target, bits, streams);
-#else
-    STORE_OR_STREAM(ushort16, target, CONVERT(bits, ushort16), streams);
-#endif
-}
-
-__kernel void dequantize(DEQUANTIZE_PARAMETERS)
-{
-    ulong index = get_global_id(0) * (ulong)VALUES_PER_ITEM;
-    const ulong end = LESSER(index + VALUES_PER_ITEM, problem.rows * problem.columns);
-    const bool streams = problem.streams_output && (size_t)output % 64 == 0;
-
-    /* A byte has few values, and working out each one's step once is much cheaper than doing so for each block. */
-    float steps[256];
-    for (uint first = 0; SCALE_FORMAT != SCALE_FLOAT && first < 256; first += LANES) {
-        const uint16 bytes = first + (uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-        vstore16(scale_from_stored(bytes, 0, &problem).step, 0, steps + first);
-    }
-
-    ulong row = index / problem.columns;
-    ulong across = index % problem.columns / problem.group_columns;
-    ulong down = row / problem.group_rows;
-    while (index < end) {
-        const ulong number = (down * problem.groups_across + across) * problem.scale_stride;
-        const ulong edge = row * problem.columns + LESSER((across + 1) * problem.group_columns, problem.columns);
-        group_scale scale = {0, 0, 0, 0};
-        if (SCALE_FORMAT == SCALE_FLOAT)
-            scale = load_scale(scales, zero_points, number, &problem);
-        else
-            scale.step = steps[load_scale_bits(scales, number, &problem)];
-        for (; index < LESSER(edge, end); index += LANES)
-            store_values(decode_quickly(load_codes(codes, index), scale, &problem), output + index, streams);
-        if (++across == problem.groups_across) {
-            across = 0;
-            down += ++row == (down + 1) * problem.group_rows;
+    for (ulong at = 0; at < count; number += problem->scale_stride) {
+        const ulong end = LESSER(at + problem->group_columns, count);
+        const group_scale scale = load_scale(scales, zero_points, number, problem);
+        const float16 factor = factor_of(scale.step);
+        const bool is_ordinary = factor.s0 == factor.s0 && (uint)scale.zero_point.s0 <= CODE_MASK;
+        const bool streams = problem->streams_output && (size_t)(target + at) % 64 == 0;
+        while (at < end) {
+            for (; is_ordinary && at + RUN <= end && has_finite_codes(codes + CODE_BYTES(at)); at += RUN) {
+                PREFETCH(codes + CODE_BYTES(at) + PREFETCH_DISTANCE);
+                decode_run(codes + CODE_BYTES(at), factor, scale.zero_point, target + at, streams, problem);
+            }
+            for (const ulong run_end = LESSER(at + RUN, end); at < run_end; at = LESSER(at + LANES, end))
+                decode_some(codes + CODE_BYTES(at), (uint)LESSER(end - at, (ulong)LANES), scale, target + at, problem);
         }
+    }
+}
+
+#else
+
+INLINE void decode_stretch(__global const uchar *codes, ulong count, __global const void *scales,
+                           __global const int *zero_points, ulong number, const float *factors,
+                           __global stored_float *target, const quantization_arguments *problem)
+{
+    __global const uchar *bytes = (__global const uchar *)scales + number;
+    const bool streams = problem->streams_output && (size_t)target % 64 == 0;
+    for (ulong at = 0; at < count;) {
+        for (; at + RUN <= count; at += RUN) {
+            const float first = factors[bytes[at / BLOCK_COLUMNS]], second = factors[bytes[(at + 16) / BLOCK_COLUMNS]];
+            if (first != first || second != second || !has_finite_codes(codes + CODE_BYTES(at)))
+                break;
+            PREFETCH(codes + CODE_BYTES(at) + PREFETCH_DISTANCE);
+            decode_run(codes + CODE_BYTES(at), (float16)((float8)first, (float8)second), 0, target + at, streams, problem);
+        }
+#pragma nounroll
+        for (const ulong run_end = LESSER(at + RUN, count); at < run_end; at += LANES)
+            decode_some(codes + CODE_BYTES(at), (uint)LESSER(count - at, (ulong)LANES),
+                        scale_from_stored(bytes[at / BLOCK_COLUMNS], 0, problem), target + at, problem);
+    }
+}
+
+#endif
+
+SINGLE_ITEM_KERNEL void dequantize(DEQUANTIZE_PARAMETERS)
+{
+    /* A byte has few values, and working out each one's factor once is much cheaper than doing so for each block. */
+    float factors[256];
+#pragma nounroll
+    for (uint first = 0; SCALE_FORMAT != SCALE_FLOAT && first < 256; first += LANES)
+        vstore16(factor_of(scale_from_stored(first + LANE_NUMBERS, 0, &problem).step), 0, factors + first);
+
+    const stretches own = own_stretches(&problem, VALUES_PER_ITEM, 1);
+    for (ulong row = own.first_row; row < own.end_row; row++) {
+        const ulong number = row / problem.group_rows * problem.groups_across + own.first_column / problem.group_columns;
+        decode_stretch(codes + row * CODE_BYTES(own.row_columns) + CODE_BYTES(own.first_column), own.columns, scales,
+                       zero_points, number * problem.scale_stride, factors,
+                       output + row * own.row_columns + own.first_column, &problem);
     }
     FINISH_STREAMING();
 }

@@ -106,7 +106,6 @@ INLINE uint16 code_bytes(__global const stored_float *runs, const uint16 *words,
 
 #define KEPT_BYTE(i) ((i) < 2 * CODE_BITS ? (i) / CODE_BITS * 8 + (i) % CODE_BITS : 0)
 #define KEPT_WORD(i) ((i) < 4 * CODE_BITS ? (i) / CODE_BITS * 8 + (i) % CODE_BITS : 0)
-#define EIGHT(f, i) f(i), f(i + 1), f(i + 2), f(i + 3), f(i + 4), f(i + 5), f(i + 6), f(i + 7)
 
 /* Packs 64 codes into CODE_BITS ulongs: neighbours join until eight share a ulong, and then the gaps close. */
 INLINE void store_stream(uint16 bytes, __global uchar *target)

@@ -33,7 +33,7 @@ INLINE void find_thresholds(thresholds *found, const quantization_arguments *pro
     const float ties[TIES] = {0.25f, 0.75f, 1.25f, 1.75f};
 #pragma nounroll
     for (uint first = 0; first < 128; first += LANES) {
-        const uint16 codes = first + (uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+        const uint16 codes = first + LANE_NUMBERS;
         const float16 step = as_float16(step_with_thresholds(scale_from_stored(codes, 0, problem).step));
 #pragma nounroll
         for (uint tie = 0; tie < TIES; tie++) {

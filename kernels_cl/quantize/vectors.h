@@ -14,7 +14,7 @@ INLINE ulong2 pack_octets(uint16 codes)
 INLINE void store_some_codes(uint16 codes, uint count, __global uchar *target)
 {
     const ulong2 octets =
-        pack_octets((uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15) < count ? codes : 0U);
+        pack_octets(LANE_NUMBERS < count ? codes : 0U);
     for (uint i = 0; i < CODE_BYTES(count); i++)
         target[i] = (uchar)(i < CODE_BITS ? octets.x >> 8 * i : octets.y >> 8 * (i - CODE_BITS));
 }

@@ -1,5 +1,6 @@
 /* The dequantize operation: its variants and its descriptor. */
 #include "base/size.h"
+#include "kernels_cl/common/stretches.h"
 #include "ops/quantization/cases.h"
 #include "ops/quantization/hard_values.h"
 #include "ops/quantization/sampling.h"
@@ -10,9 +11,9 @@ static uint64_t count_of(const void *parameters)
     return clqi_value_count(&((const clqi_quantization *)parameters)->geometry);
 }
 
-static bool has_rectangles_of_vectors(const void *parameters)
+static bool has_wide_rectangles(const void *parameters)
 {
-    return clqi_has_rectangles_in_multiples_of(parameters, 16);
+    return clqi_quantization_arguments(parameters).group_columns >= 16;
 }
 
 static bool has_rectangles_of_octets(const void *parameters)
@@ -20,11 +21,14 @@ static bool has_rectangles_of_octets(const void *parameters)
     return clqi_has_rectangles_in_multiples_of(parameters, 8);
 }
 
-static void plan_stretches(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+static void plan_items(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
                            clqi_launch_plan *plan)
 {
     (void)device;
-    plan->launches[0] = (clqi_launch){"dequantize", {clqi_divide_up(count_of(parameters), tunables[0])}, {1}};
+    const quantization_arguments shape = clqi_quantization_arguments(parameters);
+    stretch_plan stretches;
+    plan_stretches(&shape, tunables[0], 1, &stretches);
+    plan->launches[0] = (clqi_launch){"dequantize", {stretches.items}, {1}};
 }
 
 static void plan_octets(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
@@ -47,8 +51,8 @@ static const clqi_variant variants[] = {
         .source = "dequantize/stretch_per_item.cl",
         .prefers = CLQI_PREFERS_CPU,
         .runs_on = clqi_runs_vector_kernels,
-        .accepts = has_rectangles_of_vectors,
-        .plan = plan_stretches,
+        .accepts = has_wide_rectangles,
+        .plan = plan_items,
         .tunables = {{"VALUES_PER_ITEM", 1 << 17, {1 << 15, 1 << 17, 1 << 19}}},
     },
     {

@@ -172,6 +172,11 @@ void clqi_fill_quantized(const clqi_quantization *problem, clqi_pattern pattern,
     maker make = {.problem = problem, .state = seed};
     const size_t scale_bytes = clq_dtype_size(problem->scale_dtype);
     clqi_fill_random_bytes(arrays->codes, clqi_code_bytes(problem), clqi_random(&make.state));
+    /* Weights hold no NaN or infinity. */
+    const clqi_element *element = problem->element;
+    if (pattern == CLQI_PATTERN_GAUSSIAN && !element->is_integer && element->bits == 8)
+        for (uint8_t *code = arrays->codes, *end = code + clqi_code_bytes(problem); code < end; code++)
+            *code &= (*code & 0x7FU) > element->max_code ? 0xBF : 0xFF;
     for (uint64_t number = 0; number < clqi_group_count(&problem->geometry); number++) {
         store_given_scale(&make, arrays, number, 0.001F);
         if (pattern == CLQI_PATTERN_GAUSSIAN)
