@@ -25,6 +25,11 @@ __kernel void arrange(__global const uchar *restrict source, __global uchar *res
         row < problem.rows && column < problem.columns ? (uint)min(problem.columns - column, (ulong)PIECE) : 0;
     __global const uchar *from = source + (problem.is_undone ? piece * PIECE : plain);
     __global uchar *to = target + (problem.is_undone ? plain : piece * PIECE);
+    if (PIECE == 32 && length == PIECE && ((size_t)from | (size_t)to) % 16 == 0) {
+        ((__global uint4 *)to)[0] = ((__global const uint4 *)from)[0];
+        ((__global uint4 *)to)[1] = ((__global const uint4 *)from)[1];
+        return;
+    }
     if (PIECE == 32 && length == PIECE) {
         vstore16(vload16(0, from), 0, to);
         vstore16(vload16(1, from), 1, to);

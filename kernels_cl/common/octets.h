@@ -29,7 +29,7 @@ INLINE void load_octet(__global const stored_float *input, ulong index, float *v
 }
 
 /* Leaves in every work-item the greatest `mine` of the work-group. */
-INLINE uint2 work_group_greatest(uint2 mine, __local uint2 *shared)
+INLINE_WITH_BARRIER uint2 work_group_greatest(uint2 mine, __local uint2 *shared)
 {
     const uint item = get_local_id(0);
     shared[item] = mine;

@@ -35,6 +35,13 @@ typedef struct quantization_arguments {
 } quantization_arguments;
 ASSERT_SIZE(quantization_arguments, 160);
 
+/* What quantize.pieces_per_work_group keeps of each piece of a group, in scratch memory. */
+typedef struct piece_sums {
+    unsigned int negative, positive;
+    unsigned long terms[16];
+} piece_sums;
+ASSERT_SIZE(piece_sums, 136);
+
 END_ARGUMENTS
 
 #endif

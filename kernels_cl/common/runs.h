@@ -56,6 +56,15 @@ INLINE float16 load_floats(__global const stored_float *values)
 #endif
 }
 
+/* Up to sixteen, and then zeros. */
+INLINE float16 load_some_floats(__global const stored_float *values, uint count)
+{
+    uint16 stored = 0;
+    for (uint i = 0; i < count; i++)
+        stored[i] = values[i];
+    return widen(stored, FLOAT_TYPE);
+}
+
 /* Maxima are taken on the stored bits, where magnitudes order as signed integers and 16-bit types fill 32 lanes. */
 #if FLOAT_TYPE == TYPE_F32
 typedef int16 keys;

@@ -34,11 +34,11 @@ typedef struct search_scale {
 #define GAIN_UNIT_EXPONENT (2 * MAX_EXPONENT - MANTISSA_BITS - 22)
 #define LOSS_UNIT_EXPONENT (2 * (MIN_EXPONENT - MANTISSA_BITS) - 24)
 
-INLINE search_scale search_candidate(group_scale plain, value_range range, int term,
+INLINE search_scale search_candidate(group_scale plain, value_range range, lane_int term,
                                      const quantization_arguments *problem)
 {
-    const float per_unit = term == GAIN ? as_float(F32_POWER_OF_TWO(-GAIN_UNIT_EXPONENT))
-                                        : -as_float(F32_POWER_OF_TWO(-LOSS_UNIT_EXPONENT));
+    const lane_float per_unit = term == GAIN ? (lane_float)as_float(F32_POWER_OF_TWO(-GAIN_UNIT_EXPONENT))
+                                        : (lane_float)-as_float(F32_POWER_OF_TWO(-LOSS_UNIT_EXPONENT));
     return (search_scale){0, per_unit};
 }
 
@@ -112,7 +112,7 @@ INLINE lane_float error_unit(value_range range)
     return as_lane_float(field >= 254U ? 0U : least(260U + ELEMENT_BITS - field, 254U) << 23);
 }
 
-INLINE search_scale search_candidate(group_scale plain, value_range range, int term,
+INLINE search_scale search_candidate(group_scale plain, value_range range, lane_int term,
                                      const quantization_arguments *problem)
 {
     const group_scale candidate = scale_from_stored(candidate_bits(plain, term, problem), 0, problem);
@@ -180,4 +180,6 @@ INLINE lane_uint search_term(search_value x, search_scale candidate)
     return IS_INTEGER && ELEMENT_BITS > 4 ? least(term, 1U << 23) : term;
 }
 
+#else
+typedef char search_value;
 #endif

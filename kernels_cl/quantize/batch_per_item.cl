@@ -2,11 +2,12 @@
  * one vector, so the scale rule and the search run on all 16 at once, and the values are encoded while in cache.
  * Defined by: reference/quantize.c, bit for bit.
  * Options:    VALUES_PER_ITEM.
- * Assumes:    contiguous groups of at most 256 values; with float scales, of whole runs. */
+ * Assumes:    groups of at most 256 columns; with float scales, of whole runs. */
 #include "quantize/mx_in_words.h"
 #include "quantize/nvfp4_in_words.h"
+#include "quantize/row_ends.h"
 
-#define LONGEST_GROUP (SCALE_FORMAT == SCALE_FLOAT ? 256 : BLOCK_COLUMNS)
+#include "common/stretches.h"
 
 /* A scale is a long chain of dependent steps; working out several batches' in a row lets the chains overlap. */
 #define BATCHES_AT_ONCE (SCALE_FORMAT == SCALE_E4M3 ? 8 : 2)
@@ -20,6 +21,19 @@ typedef struct batch {
 INLINE __global const stored_float *group_values(batch work, uint group)
 {
     return work.values + LESSER(group, work.groups - 1) * work.length;
+}
+
+/* Asks for one run of each quad, some batches ahead. Every phase of the work asks for its share, so that memory is
+ * never idle. */
+INLINE void prefetch_share(batch work, uint at, uint run)
+{
+    prefetch_run(work.values + at + run * RUN + 16 * BATCHES_AT_ONCE * work.length + PREFETCH_DISTANCE / sizeof(stored_float));
+}
+
+INLINE void prefetch_batch_share(batch work, uint run)
+{
+    for (uint at = 0; at < 16 * work.length; at += QUAD)
+        prefetch_share(work, at, run);
 }
 
 /* Groups 4 apart share a vector, which makes the last two folds leave all 16 in order. */
@@ -74,9 +88,8 @@ INLINE void load_transposed(batch work, uint at, uint16 *words)
     }
 }
 
-INLINE group_scale search_batch(batch work, group_scale plain, value_range range, const quantization_arguments *problem)
+INLINE group_scale search_batch(batch work, group_scale plain, value_range range, __local search_value *values, const quantization_arguments *problem)
 {
-    search_value values[LONGEST_GROUP];
     for (uint at = 0; at < work.length; at += 4 * VALUES_PER_WORD) {
         uint16 words[4];
         load_transposed(work, at, words);
@@ -118,12 +131,12 @@ INLINE value_range batch_range(batch work)
                          batch_maxima(work, KEEPS_SIDES ? POSITIVE : EITHER_SIGN)};
 }
 
-INLINE void choose_scales(batch work, value_range range, ulong first, batch_scales *all, __global void *scales,
+INLINE void choose_scales(batch work, value_range range, ulong first, batch_scales *all, __local search_value *prepared, __global void *scales,
                           __global int *zero_points, __global uint *not_finite, const quantization_arguments *problem)
 {
     group_scale scale = plain_scale(range, problem);
 #if SEARCH
-    scale = search_batch(work, scale, range, problem);
+    scale = search_batch(work, scale, range, prepared, problem);
 #endif
     store_scales(scale, scales, zero_points, first, work.groups, problem);
     all->lanes = scale;
@@ -131,7 +144,7 @@ INLINE void choose_scales(batch work, value_range range, ulong first, batch_scal
     int16 is_unusual = is_out_of_bounds(range, scale);
 #if ENCODES_IN_WORDS
     vstore16(word_origin(scale.stored), 0, all->word_origins);
-    is_unusual |= scale.stored < (uint)LEAST_WORD_SCALE && range.positive != 0U;
+    is_unusual |= is_too_small_for_words(range, scale);
 #elif ENCODES_BY_THRESHOLDS
     is_unusual |= step_with_thresholds(scale.step) != as_uint16(scale.step) && range.positive != 0U;
 #endif
@@ -173,12 +186,12 @@ INLINE void encode_whole_batch(batch work, const batch_scales *all, const thresh
     }
     const bool streams = problem->streams_output && (size_t)codes % 64 == 0;
     for (uint at = 0; at < 16 * work.length; at += QUAD) {
-#pragma unroll
-        for (uint run = 0; run < 4; run++)
-            prefetch_run(work.values + at + run * RUN + 16 * BATCHES_AT_ONCE * work.length +
-                         PREFETCH_DISTANCE / sizeof(stored_float));
+        prefetch_share(work, at, 2);
+        prefetch_share(work, at, 3);
 #if ENCODES_IN_WORDS
-        if (encode_quad_in_words(work.values + at, all->word_origins + at / RUN, codes + CODE_BYTES(at), streams))
+        const uint *each = all->word_origins + at / RUN;
+        const uint16 origins[4] = {each[0], each[1], each[2], each[3]};
+        if (encode_quad_in_words(work.values + at, origins, codes + CODE_BYTES(at), streams))
             continue;
 #endif
         uint16 words[4];
@@ -199,35 +212,47 @@ INLINE void encode_whole_batch(batch work, const batch_scales *all, const thresh
 
 #endif
 
-__kernel void quantize(QUANTIZE_PARAMETERS)
+SINGLE_ITEM_KERNEL void quantize(QUANTIZE_PARAMETERS)
 {
-    const uint length = SCALE_FORMAT == SCALE_FLOAT ? (uint)problem.columns : BLOCK_COLUMNS;
-    const ulong groups_per_item = VALUES_PER_ITEM / length / 16 * 16;
-    ulong first = get_global_id(0) * groups_per_item;
-    const ulong end = LESSER(first + groups_per_item, problem.rows);
+    __local search_value prepared[SEARCH ? LONGEST_GROUP : 1];
+    const uint length = SCALE_FORMAT == SCALE_FLOAT ? (uint)problem.group_columns : BLOCK_COLUMNS;
+    const stretches own = own_stretches(&problem, VALUES_PER_ITEM, 16);
+    const uint groups = (uint)(own.columns / length);
     value_range ranges[BATCHES_AT_ONCE];
     batch_scales all[BATCHES_AT_ONCE];
     thresholds ties;
     find_thresholds(&ties, &problem);
 
-    while (end - first >= 16) {
-        const uint count = (uint)LESSER((end - first) / 16, (ulong)BATCHES_AT_ONCE);
+    for (ulong row = own.first_row; row < own.end_row && groups > 0; row++) {
+        __global const stored_float *values = input + row * own.row_columns + own.first_column;
+        __global uchar *row_codes = codes + row * CODE_BYTES(own.row_columns) + CODE_BYTES(own.first_column);
+        const ulong number = row * problem.groups_across + own.first_column / length;
+        if (groups < 16) {
+            const batch few = {values, groups, length};
+            choose_scales(few, batch_range(few), number, all, prepared, scales, zero_points, not_finite, &problem);
+            encode_any_batch(few, all, row_codes, &problem);
+            continue;
+        }
+        for (uint first = 0; first < groups;) {
+            /* The last batch overlaps the one before, which is faster than a short one. */
+            first = LESSER(first, groups - 16);
+            const uint count = LESSER((groups - first) / 16, (uint)BATCHES_AT_ONCE);
 #pragma nounroll
-        for (uint i = 0; i < count; i++)
-            ranges[i] = batch_range((batch){input + (first + 16 * i) * length, 16, length});
+            for (uint i = 0; i < count; i++) {
+                const batch work = {values + (first + 16 * i) * length, 16, length};
+                prefetch_batch_share(work, 0);
+                ranges[i] = batch_range(work);
+            }
 #pragma nounroll
-        for (uint i = 0; i < count; i++)
-            choose_scales((batch){input + (first + 16 * i) * length, 16, length}, ranges[i], first + 16 * i, &all[i],
-                          scales, zero_points, not_finite, &problem);
+            for (uint i = 0; i < count; i++) {
+                const batch work = {values + (first + 16 * i) * length, 16, length};
+                prefetch_batch_share(work, 1);
+                choose_scales(work, ranges[i], number + first + 16 * i, &all[i], prepared, scales, zero_points, not_finite, &problem);
+            }
 #pragma nounroll
-        for (uint i = 0; i < count; i++, first += 16)
-            encode_whole_batch((batch){input + first * length, 16, length}, &all[i], &ties,
-                               codes + CODE_BYTES(first * length), &problem);
-    }
-    if (first < end) {
-        const batch rest = {input + first * length, (uint)(end - first), length};
-        choose_scales(rest, batch_range(rest), first, all, scales, zero_points, not_finite, &problem);
-        encode_any_batch(rest, all, codes + CODE_BYTES(first * length), &problem);
+            for (uint i = 0; i < count; i++, first += 16)
+                encode_whole_batch((batch){values + first * length, 16, length}, &all[i], &ties, row_codes + CODE_BYTES(first * length), &problem);
+        }
     }
     FINISH_STREAMING();
 }

@@ -18,6 +18,11 @@
 /* Under this scale byte the origin is subnormal in the stored type. */
 #define LEAST_WORD_SCALE (1 - MIN_EXPONENT + BINADES_BELOW_NORMAL + (FLOAT_TYPE == TYPE_BF16 ? 0 : 127 - 15))
 
+INLINE int16 is_too_small_for_words(value_range range, group_scale scale)
+{
+    return scale.stored < (uint)LEAST_WORD_SCALE && range.positive != 0U;
+}
+
 /* In both words: the origin's stored bits, less what rounding must add. */
 INLINE uint16 word_origin(uint16 byte)
 {
@@ -27,11 +32,11 @@ INLINE uint16 word_origin(uint16 byte)
 }
 
 /* A tie goes up just where the last bit kept is set. */
-INLINE uint16 count_steps(__global const stored_float *run, uint origin)
+INLINE uint16 count_steps(__global const stored_float *run, uint16 origin)
 {
     const ushort32 magnitude = LOAD(ushort32, run) & (ushort)0x7FFF;
     const ushort32 nudged = magnitude + (magnitude >> (ushort)DROPPED_BITS & (ushort)1);
-    const ushort32 origins = WORDS((uint16)origin);
+    const ushort32 origins = WORDS(origin);
     return as_uint16((GREATER(nudged, origins) - origins) >> (ushort)(DROPPED_BITS - COUNTS_HALF_STEPS));
 }
 
@@ -48,7 +53,7 @@ INLINE uint16 codes_of_steps(uint16 steps)
 }
 
 /* Stores nothing and returns false if an 8-bit element would be subnormal, as about one weight in 10,000 is. */
-INLINE bool encode_quad_in_words(__global const stored_float *values, const uint *origins, __global uchar *target,
+INLINE bool encode_quad_in_words(__global const stored_float *values, const uint16 *origins, __global uchar *target,
                                  bool streams)
 {
     const uint16 first = pack_unsigned(count_steps(values, origins[0]), count_steps(values + RUN, origins[1]));

@@ -1,8 +1,7 @@
 /* Quantization of any shape and grouping: a work-item for each scale, then one for each eight codes.
  * Defined by: reference/quantize.c, bit for bit. */
 #define SEARCH_SUM ulong
-#include "common/groups.h"
-#include "quantize/contract.h"
+#include "quantize/encode_any_octet.h"
 
 __kernel void choose_scales(QUANTIZE_PARAMETERS)
 {
@@ -37,17 +36,5 @@ __kernel void choose_scales(QUANTIZE_PARAMETERS)
 
 __kernel void encode_octets(QUANTIZE_PARAMETERS)
 {
-    const ulong octets = (problem.code_columns + 7) / 8;
-    const ulong row = get_global_id(0) / octets, column = get_global_id(0) % octets * 8;
-    const ulong index = row * problem.code_columns + column;
-    if (index >= problem.extent[0] * problem.extent[1] * problem.extent[2])
-        return;
-    const uint count = (uint)LESSER(problem.code_columns - column, 8UL);
-    ulong stream = 0;
-    for (uint i = 0; i < count; i++) {
-        const group_scale scale = load_scale(scales, zero_points, group_of_index(index + i, &problem), &problem);
-        stream |= (ulong)encode(widen(input[index + i], FLOAT_TYPE), scale, &problem) << i * CODE_BITS;
-    }
-    for (uint i = 0; i < CODE_BYTES(count); i++)
-        codes[row * CODE_BYTES(problem.code_columns) + CODE_BYTES(column) + i] = (uchar)(stream >> 8 * i);
+    encode_any_octet(get_global_id(0), input, codes, scales, zero_points, &problem);
 }

@@ -74,30 +74,4 @@ INLINE void store_scales(group_scale scale, __global void *scales, __global int 
 #define TERMS_AT_ONCE (SEARCH_TERMS % 2 == 0 ? 2 : 1)
 #endif
 
-/* Searches 16 groups at once. values[i] holds value number i of each. */
-INLINE group_scale search_lanes(const search_value *values, uint count, group_scale plain, value_range range,
-                                const quantization_arguments *problem)
-{
-    search_scale candidates[SEARCH_TERMS];
-    uint16 sums[SEARCH_TERMS];
-    for (int term = 0; term < SEARCH_TERMS; term++)
-        candidates[term] = search_candidate(plain, range, term, problem);
-#pragma nounroll
-    for (int first = 0; first < SEARCH_TERMS; first += TERMS_AT_ONCE) {
-        search_tally some[TERMS_AT_ONCE];
-#pragma unroll
-        for (int term = 0; term < TERMS_AT_ONCE; term++)
-            some[term] = EMPTY_TALLY;
-#pragma unroll 2
-        for (uint i = 0; i < count; i++)
-#pragma unroll
-            for (int term = 0; term < TERMS_AT_ONCE; term++)
-                some[term] = search_add(some[term], values[i], candidates[first + term]);
-#pragma unroll
-        for (int term = 0; term < TERMS_AT_ONCE; term++)
-            sums[first + term] = search_total(some[term]);
-    }
-    return search_end(plain, range, sums, count, problem);
-}
-
 #endif

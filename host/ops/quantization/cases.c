@@ -34,6 +34,9 @@ static const shape hard_shapes[] = {
     {{1, 3, 176}, .pattern = CLQI_PATTERN_HARD},
     {{1, 9, 80}, .group_size = 48, .has_given_scales = true, .pattern = CLQI_PATTERN_HARD},
     {{1, 6, 48}, .grouping = CLQ_GROUPING_TENSOR, .has_given_scales = true, .pattern = CLQI_PATTERN_GAUSSIAN},
+    {{1, 5, 208}, .grouping = CLQ_GROUPING_TENSOR, .pattern = CLQI_PATTERN_GAUSSIAN},
+    {{4, 2, 65}, .grouping = CLQ_GROUPING_AXIS, .axis = 1, .pattern = CLQI_PATTERN_HARD},
+    {{1, 2, 555}, .group_size = 32, .pattern = CLQI_PATTERN_MODERATE},
     {{3, 4, 7}, .grouping = CLQ_GROUPING_AXIS, .axis = 1, .pattern = CLQI_PATTERN_HARD},
     {{1, 3, 160}, .grouping = CLQ_GROUPING_AXIS, .axis = 2, .pattern = CLQI_PATTERN_MODERATE},
     {{2, 3, 160}, .grouping = CLQ_GROUPING_BLOCK_AXIS, .axis = 1, .pattern = CLQI_PATTERN_HARD},
@@ -104,13 +107,14 @@ static bool is_listed(const clqi_scheme *scheme, uint32_t choice, uint32_t choic
 }
 
 /* The first choice of each scheme's options gets every dtype; the others take turns, as they share the loading code.
- * Each comes in two shapes, since no shape suits every variant. */
+ * Each comes in several shapes, since no shape suits every variant. */
 static bool program_case(uint32_t index, uint32_t choice_mask, clqi_case *result)
 {
     static const shape shapes[] = {
         {{1, 32, 64}, .group_size = 32},
         {{1, 32, 64}, .grouping = CLQ_GROUPING_BLOCK_AXIS, .axis = 1},
         {{1, 32, 64}, .grouping = CLQ_GROUPING_AXIS, .axis = 2},
+        {{1, 32, 64}, .grouping = CLQ_GROUPING_TENSOR},
     };
     for (uint32_t row = 0; clqi_scheme_at(row); row++) {
         for (uint32_t turn = 0; turn < 16 * CLQI_COUNT(dtypes) * CLQI_COUNT(shapes); turn++) {

@@ -1,15 +1,23 @@
 /* The quantize operation: its variants and its descriptor. */
 #include "base/size.h"
+#include "kernels_cl/common/stretches.h"
 #include "ops/quantization/cases.h"
 #include "ops/quantization/hard_values.h"
 #include "ops/quantization/sampling.h"
 #include "reference/quantize.h"
+#include "reference/scale_search.h"
+
+_Static_assert(CLQI_SHRINK_CANDIDATES == 16, "a piece's sums and a vector each hold all candidates");
 
 enum {
     RUN = 32,
     VECTOR = 16,
     OCTET = 8,
     LONGEST_SHORT_GROUP = 256,
+    /* Work-groups that keep a large GPU busy. */
+    ENOUGH_PIECES = 1024,
+    /* A longer rectangle is better shared among work-groups. */
+    LONGEST_RECTANGLE = 1 << 18,
 };
 
 /* The length of the groups if they are contiguous, short and in need of scales; otherwise 0. */
@@ -20,11 +28,22 @@ static uint64_t short_group_length(const clqi_quantization *problem)
     return is_contiguous && shape.columns <= LONGEST_SHORT_GROUP && !problem->has_given_scales ? shape.columns : 0;
 }
 
+static bool has_plain_float_scales(const clqi_quantization *problem)
+{
+    return clqi_scale_format(problem) == CLQ_SCALE_FLOAT && !clqi_is_search(problem->rule);
+}
+
+/* Ragged rows with plain float scales do better as rectangles. */
 static bool has_short_groups_of_runs(const void *parameters)
 {
     const clqi_quantization *problem = parameters;
-    const uint64_t length = short_group_length(problem);
-    return length && (clqi_scale_format(problem) != CLQ_SCALE_FLOAT || length % RUN == 0);
+    const quantization_arguments shape = clqi_quantization_arguments(problem);
+    if (!shape.group_count || shape.group_rows != 1 || problem->has_given_scales)
+        return false;
+    if (clqi_scale_format(problem) != CLQ_SCALE_FLOAT)
+        return shape.group_columns == problem->scheme->info.block_columns;
+    return shape.group_columns <= LONGEST_SHORT_GROUP && shape.group_columns % RUN == 0 &&
+           (shape.group_columns == shape.columns || clqi_is_search(problem->rule));
 }
 
 static bool has_short_groups_of_octets(const void *parameters)
@@ -33,21 +52,27 @@ static bool has_short_groups_of_octets(const void *parameters)
     return length >= 2 * OCTET && (length & (length - 1)) == 0;
 }
 
-static bool has_plain_float_scales(const clqi_quantization *problem)
-{
-    return clqi_scale_format(problem) == CLQ_SCALE_FLOAT && !clqi_is_search(problem->rule);
-}
-
 static bool has_wide_rectangles(const void *parameters)
 {
-    return has_plain_float_scales(parameters) && clqi_quantization_arguments(parameters).group_columns >= RUN;
+    return clqi_scale_format(parameters) == CLQ_SCALE_FLOAT && clqi_quantization_arguments(parameters).group_columns >= VECTOR;
+}
+
+static uint64_t group_values(const clqi_quantization *problem)
+{
+    return clqi_group_at(&problem->geometry, 0).count;
+}
+
+static bool has_long_groups(const void *parameters)
+{
+    const clqi_quantization *problem = parameters;
+    return clqi_scale_format(problem) == CLQ_SCALE_FLOAT && !problem->has_given_scales && group_values(problem) > LONGEST_SHORT_GROUP;
 }
 
 static bool has_rectangles_of_octets(const void *parameters)
 {
     const quantization_arguments shape = clqi_quantization_arguments(parameters);
     return has_plain_float_scales(parameters) && clqi_has_rectangles_in_multiples_of(parameters, OCTET) &&
-           shape.group_rows * shape.group_columns <= UINT32_MAX;
+           shape.group_rows * shape.group_columns <= LONGEST_RECTANGLE;
 }
 
 static bool has_groups_down_runs(const void *parameters)
@@ -64,8 +89,11 @@ static void plan_batches(const void *parameters, const clqi_traits *device, cons
 {
     (void)device;
     const quantization_arguments shape = clqi_quantization_arguments(parameters);
-    const uint64_t groups_per_item = tunables[0] / shape.columns / VECTOR * VECTOR;
-    plan->launches[0] = (clqi_launch){"quantize", {clqi_divide_up(shape.rows, groups_per_item)}, {1}};
+    stretch_plan stretches;
+    plan_stretches(&shape, tunables[0], VECTOR, &stretches);
+    plan->launches[0] = (clqi_launch){"quantize", {stretches.items}, {1}};
+    if (shape.columns % shape.group_columns)
+        plan->launches[1] = (clqi_launch){"quantize_row_ends", {clqi_divide_up(shape.rows, VECTOR)}, {1}};
 }
 
 static void plan_rectangles(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
@@ -102,6 +130,26 @@ static void plan_work_groups(const void *parameters, const clqi_traits *device, 
         (clqi_launch){"quantize", {clqi_quantization_arguments(parameters).group_count * tunables[0]}, {tunables[0]}};
 }
 
+static uint64_t octet_count(const clqi_geometry *geometry)
+{
+    return clqi_value_count(geometry) / geometry->columns * clqi_divide_up(geometry->columns, OCTET);
+}
+
+static void plan_pieces(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_launch_plan *plan)
+{
+    (void)device;
+    const clqi_quantization *problem = parameters;
+    const uint64_t groups = clqi_group_count(&problem->geometry), size = tunables[0];
+    const uint64_t pieces = clqi_min(clqi_divide_up(group_values(problem), size * OCTET), clqi_divide_up(ENOUGH_PIECES, groups));
+    clqi_launch *launch = plan->launches;
+    *launch++ = (clqi_launch){"find_ranges", {groups * size, pieces}, {size, 1}};
+    if (clqi_is_search(problem->rule))
+        *launch++ = (clqi_launch){"sum_terms", {groups * size, pieces}, {size, 1}};
+    *launch++ = (clqi_launch){"choose_scales", {groups * size, pieces}, {size, 1}};
+    *launch = (clqi_launch){"encode_octets", {octet_count(&problem->geometry)}, {size}};
+    plan->scratch_bytes = groups * pieces * sizeof(piece_sums);
+}
+
 static void plan_portable(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
                           clqi_launch_plan *plan)
 {
@@ -109,9 +157,7 @@ static void plan_portable(const void *parameters, const clqi_traits *device, con
     const clqi_quantization *problem = parameters;
     plan->launches[0] =
         (clqi_launch){"choose_scales", {clqi_group_count(&problem->geometry)}, {clqi_any_work_group(device)}};
-    const uint64_t columns = problem->geometry.columns;
-    const uint64_t octets = clqi_value_count(&problem->geometry) / columns * clqi_divide_up(columns, OCTET);
-    plan->launches[1] = (clqi_launch){"encode_octets", {octets}, {clqi_any_work_group(device)}};
+    plan->launches[1] = (clqi_launch){"encode_octets", {octet_count(&problem->geometry)}, {clqi_any_work_group(device)}};
 }
 
 static const clqi_variant variants[] = {
@@ -140,7 +186,7 @@ static const clqi_variant variants[] = {
         .runs_on = clqi_runs_vector_kernels,
         .accepts = has_groups_down_runs,
         .plan = plan_columns,
-        .tunables = {{"COLUMNS_PER_ITEM", 4096, {1024, 2048, 4096}}},
+        .tunables = {{"COLUMNS_PER_ITEM", 2048, {512, 1024, 2048}}},
     },
     {
         .name = "quantize.octet_per_item",
@@ -161,6 +207,17 @@ static const clqi_variant variants[] = {
         .accepts = has_rectangles_of_octets,
         .plan = plan_work_groups,
         .tunables = {{"WORK_GROUP", 128, {64, 128, 256}}},
+    },
+    {
+        .name = "quantize.pieces_per_work_group",
+        .source = "quantize/pieces_per_work_group.cl",
+        .prefers = CLQI_PREFERS_GPU,
+        .alignment = 16,
+        .uses_scratch = true,
+        .runs_on = clqi_runs_large_work_groups,
+        .accepts = has_long_groups,
+        .plan = plan_pieces,
+        .tunables = {{"WORK_GROUP", 128, {64, 128}}},
     },
     {
         .name = "quantize.portable",
