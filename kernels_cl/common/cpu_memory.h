@@ -3,6 +3,7 @@ typedef short short32 __attribute__((ext_vector_type(32)));
 typedef ushort ushort32 __attribute__((ext_vector_type(32)));
 typedef char char32 __attribute__((ext_vector_type(32)));
 typedef uchar uchar32 __attribute__((ext_vector_type(32)));
+typedef uchar uchar64 __attribute__((ext_vector_type(64)));
 
 #define LOAD(type, address) (((__global const struct __attribute__((packed)) { type v; } *)(address))->v)
 #define STORE(type, address, value) (((__global struct __attribute__((packed)) { type v; } *)(address))->v = (value))

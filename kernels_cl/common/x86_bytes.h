@@ -6,7 +6,6 @@
 #define HAS_X86_BYTES 1
 
 typedef char char64 __attribute__((ext_vector_type(64)));
-typedef uchar uchar64 __attribute__((ext_vector_type(64)));
 
 #ifdef __AVX512BW__
 #define X86(instruction, whole, part, a, b) \

@@ -3,9 +3,16 @@
 #include "common/runs.h"
 #include "dequantize/contract.h"
 
+/* In other widths each half of a run comes from one load, and the second ends where the run does. */
+#define LOADED_BYTES (CODE_BITS < 4 ? 8 : 16)
+#define SECOND_LOAD (4 * CODE_BITS - LOADED_BYTES)
 #define PAIR_BIT(lane) (2 * CODE_BITS * (lane))
-#define FIRST_WORD(lane) (PAIR_BIT(lane) / 32)
-#define LAST_WORD(lane) ((PAIR_BIT((lane) + 1) - 1) / 32)
+#define PAIR_BYTE(i) ((i) / 16 * 16 + LESSER(PAIR_BIT((i) / 4) / 8 + (i) % 4 - (i) / 32 * SECOND_LOAD, LOADED_BYTES - 1))
+
+INLINE ulong4 load_repeated(__global const uchar *codes)
+{
+    return LOADED_BYTES == 8 ? (ulong4)LOAD(ulong, codes) : LOAD(ulong2, codes).xyxy;
+}
 
 /* Other bits may lie above each pair. */
 INLINE uint16 load_pairs(__global const uchar *codes)
@@ -15,14 +22,9 @@ INLINE uint16 load_pairs(__global const uchar *codes)
 #elif CODE_BITS == 8
     return CONVERT(LOAD(ushort16, codes), uint16);
 #else
-    uint8 words = 0;
-#pragma unroll
-    for (uint i = 0; i < CODE_BITS; i++)
-        words[i] = LOAD(uint, codes + 4 * i);
-    const uint16 shifts = (uint16)(SIXTEEN(PAIR_BIT, 0)) % 32;
-    const uint16 low = __builtin_shufflevector(words, words, SIXTEEN(FIRST_WORD, 0)) >> shifts;
-    const uint16 high = __builtin_shufflevector(words, words, SIXTEEN(LAST_WORD, 0)) << (32 - shifts);
-    return CODE_BITS == 2 ? low : low | (shifts + 2 * CODE_BITS > 32 ? high : 0U);
+    const uchar64 bytes = REINTERPRET((ulong8)(load_repeated(codes), load_repeated(codes + SECOND_LOAD)), uchar64);
+    const uchar64 spread = __builtin_shufflevector(bytes, bytes, SIXTEEN(PAIR_BYTE, 0), SIXTEEN(PAIR_BYTE, 16), SIXTEEN(PAIR_BYTE, 32), SIXTEEN(PAIR_BYTE, 48));
+    return as_uint16(spread) >> (uint16)(SIXTEEN(PAIR_BIT, 0)) % 8;
 #endif
 }
 

@@ -2,7 +2,7 @@
  * Defined by: reference/quantize.c, bit for bit.
  * Options:    VALUES_PER_ITEM.
  * Assumes:    rectangles whose rows of codes start on a byte. */
-#include "dequantize/decode_run.h"
+#include "dequantize/look_up_run.h"
 
 #include "common/stretches.h"
 
@@ -28,10 +28,39 @@ INLINE void decode_some(__global const uchar *codes, uint count, group_scale sca
     }
 }
 
+#if !LOOKS_UP_VALUES
+
+/* A byte has few values, and working out each one's factor once is much cheaper than doing so for each block. */
+typedef struct scale_tables {
+    float factors[256];
+} scale_tables;
+
+INLINE void start_tables(__local scale_tables *tables, const quantization_arguments *problem)
+{
+#pragma nounroll
+    for (uint first = 0; SCALE_FORMAT != SCALE_FLOAT && first < 256; first += LANES)
+        vstore16(factor_of(scale_from_stored(first + LANE_NUMBERS, 0, problem).step), 0, tables->factors + first);
+}
+
+#define fill_table(tables, byte, problem)
+
+/* `first` and `second` are the scale bytes of the run's halves. Returns false if the run must go the long way. */
+INLINE bool decode_blocks(__global const uchar *codes, uint first, uint second, __local const scale_tables *tables,
+                          __global stored_float *target, bool streams, const quantization_arguments *problem)
+{
+    const float low = tables->factors[first], high = tables->factors[second];
+    if (low != low || high != high || !has_finite_codes(codes))
+        return false;
+    decode_run(codes, (float16)((float8)low, (float8)high), 0, target, streams, problem);
+    return true;
+}
+
+#endif
+
 #if SCALE_FORMAT == SCALE_FLOAT
 
 INLINE void decode_stretch(__global const uchar *codes, ulong count, __global const void *scales,
-                           __global const int *zero_points, ulong number, const float *factors,
+                           __global const int *zero_points, ulong number, __local scale_tables *tables,
                            __global stored_float *target, const quantization_arguments *problem)
 {
     for (ulong at = 0; at < count; number += problem->scale_stride) {
@@ -54,23 +83,20 @@ INLINE void decode_stretch(__global const uchar *codes, ulong count, __global co
 #else
 
 INLINE void decode_stretch(__global const uchar *codes, ulong count, __global const void *scales,
-                           __global const int *zero_points, ulong number, const float *factors,
+                           __global const int *zero_points, ulong number, __local scale_tables *tables,
                            __global stored_float *target, const quantization_arguments *problem)
 {
     __global const uchar *bytes = (__global const uchar *)scales + number;
     const bool streams = problem->streams_output && (size_t)target % 64 == 0;
     for (ulong at = 0; at < count;) {
-        for (; at + RUN <= count; at += RUN) {
-            const float first = factors[bytes[at / BLOCK_COLUMNS]], second = factors[bytes[(at + 16) / BLOCK_COLUMNS]];
-            if (first != first || second != second || !has_finite_codes(codes + CODE_BYTES(at)))
-                break;
+        for (; at + RUN <= count && decode_blocks(codes + CODE_BYTES(at), bytes[at / BLOCK_COLUMNS], bytes[at / BLOCK_COLUMNS + (BLOCK_COLUMNS < RUN)], tables, target + at, streams, problem); at += RUN)
             PREFETCH(codes + CODE_BYTES(at) + PREFETCH_DISTANCE);
-            decode_run(codes + CODE_BYTES(at), (float16)((float8)first, (float8)second), 0, target + at, streams, problem);
-        }
 #pragma nounroll
-        for (const ulong run_end = LESSER(at + RUN, count); at < run_end; at += LANES)
-            decode_some(codes + CODE_BYTES(at), (uint)LESSER(count - at, (ulong)LANES),
-                        scale_from_stored(bytes[at / BLOCK_COLUMNS], 0, problem), target + at, problem);
+        for (const ulong run_end = LESSER(at + RUN, count); at < run_end; at += LANES) {
+            const uint byte = bytes[at / BLOCK_COLUMNS];
+            fill_table(tables, byte, problem);
+            decode_some(codes + CODE_BYTES(at), (uint)LESSER(count - at, (ulong)LANES), scale_from_stored(byte, 0, problem), target + at, problem);
+        }
     }
 }
 
@@ -78,17 +104,13 @@ INLINE void decode_stretch(__global const uchar *codes, ulong count, __global co
 
 SINGLE_ITEM_KERNEL void dequantize(DEQUANTIZE_PARAMETERS)
 {
-    /* A byte has few values, and working out each one's factor once is much cheaper than doing so for each block. */
-    float factors[256];
-#pragma nounroll
-    for (uint first = 0; SCALE_FORMAT != SCALE_FLOAT && first < 256; first += LANES)
-        vstore16(factor_of(scale_from_stored(first + LANE_NUMBERS, 0, &problem).step), 0, factors + first);
-
+    __local scale_tables tables;
+    start_tables(&tables, &problem);
     const stretches own = own_stretches(&problem, VALUES_PER_ITEM, 1);
     for (ulong row = own.first_row; row < own.end_row; row++) {
         const ulong number = row / problem.group_rows * problem.groups_across + own.first_column / problem.group_columns;
         decode_stretch(codes + row * CODE_BYTES(own.row_columns) + CODE_BYTES(own.first_column), own.columns, scales,
-                       zero_points, number * problem.scale_stride, factors,
+                       zero_points, number * problem.scale_stride, &tables,
                        output + row * own.row_columns + own.first_column, &problem);
     }
     FINISH_STREAMING();

@@ -105,30 +105,32 @@ INLINE uint16 code_bytes(__global const stored_float *runs, const uint16 *words,
 #if CODE_BITS != 4 && CODE_BITS != 8
 
 #define KEPT_BYTE(i) ((i) < 2 * CODE_BITS ? (i) / CODE_BITS * 8 + (i) % CODE_BITS : 0)
-#define KEPT_WORD(i) ((i) < 4 * CODE_BITS ? (i) / CODE_BITS * 8 + (i) % CODE_BITS : 0)
+#define KEPT_WORD(i) ((i) < 8 * CODE_BITS ? (i) / CODE_BITS * 8 + (i) % CODE_BITS : 0)
 
-/* Packs 64 codes into CODE_BITS ulongs: neighbours join until eight share a ulong, and then the gaps close. */
-INLINE void store_stream(uint16 bytes, __global uchar *target)
+/* Neighbouring codes join until sixteen lie at the start of each 128 bits. */
+INLINE ushort32 join_codes(uint16 bytes)
 {
-    const uint16 pairs =
-        sum_byte_pairs(0x00010001U + (0x01000100U << CODE_BITS), as_uint16(as_ulong8(bytes).s02461357));
+    const uint16 pairs = sum_byte_pairs(0x00010001U + (0x01000100U << CODE_BITS), as_uint16(as_ulong8(bytes).s02461357));
     const ulong8 quads = as_ulong8(sum_word_pairs(pairs, 1U + (0x10000U << 2 * CODE_BITS)));
     const ulong8 octets = (quads & 0xFFFFFFFFUL) | quads >> 32 << 4 * CODE_BITS;
-    const uint4 kept = as_uint4((uchar16)(EIGHT(KEPT_BYTE, 0), EIGHT(KEPT_BYTE, 8)));
-    const ushort32 lanes = WORDS(X86(pshufb, char64, char32, as_uint16(octets), ((uint16)(kept, kept, kept, kept))));
-    const ulong8 stream = as_ulong8(__builtin_shufflevector(lanes, lanes, EIGHT(KEPT_WORD, 0), EIGHT(KEPT_WORD, 8),
-                                                            EIGHT(KEPT_WORD, 16), EIGHT(KEPT_WORD, 24)));
-    if (CODE_BITS & 4)
-        STORE(ulong4, target, stream.lo);
-    if (CODE_BITS & 2)
-        STORE(ulong2, target + 8 * (CODE_BITS & 4), CODE_BITS & 4 ? stream.s45 : stream.s01);
-    if (CODE_BITS & 1)
-        STORE(ulong, target + 8 * (CODE_BITS - 1), stream[CODE_BITS - 1]);
+    const uint4 kept = as_uint4((uchar16)(SIXTEEN(KEPT_BYTE, 0)));
+    return WORDS(X86(pshufb, char64, char32, as_uint16(octets), ((uint16)(kept, kept, kept, kept))));
+}
+
+/* Closes the gaps that join_codes() leaves. A quad's codes fill CODE_BITS times 16 bytes. */
+INLINE void store_stream(ushort32 first, ushort32 second, __global uchar *target, bool streams)
+{
+    const ulong8 low = as_ulong8(__builtin_shufflevector(first, second, SIXTEEN(KEPT_WORD, 0), SIXTEEN(KEPT_WORD, 16)));
+    const ulong8 high = as_ulong8(__builtin_shufflevector(first, second, SIXTEEN(KEPT_WORD, 32), SIXTEEN(KEPT_WORD, 48)));
+    const ulong2 pieces[7] = {low.s01, low.s23, low.s45, low.s67, high.s01, high.s23, high.s45};
+#pragma unroll
+    for (uint i = 0; i < CODE_BITS; i++)
+        STORE_OR_STREAM(ulong2, target + 16 * i, pieces[i], streams);
 }
 
 #endif
 
-/* `target` must be aligned to 64 bytes if it `streams`. The shuffles undo the order that packing within lanes leaves.
+/* If it `streams`, the first quad of its row must be aligned to 64 bytes. The shuffles undo the order that packing within lanes leaves.
  */
 INLINE void store_code_bytes(uint16 first, uint16 second, __global uchar *target, bool streams)
 {
@@ -139,8 +141,7 @@ INLINE void store_code_bytes(uint16 first, uint16 second, __global uchar *target
     STORE_OR_STREAM(ulong8, target, as_ulong8(first).s02461357, streams);
     STORE_OR_STREAM(ulong8, target + 64, as_ulong8(second).s02461357, streams);
 #else
-    store_stream(first, target);
-    store_stream(second, target + CODE_BYTES(64));
+    store_stream(join_codes(first), join_codes(second), target, streams);
 #endif
 }
 

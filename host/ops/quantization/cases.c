@@ -103,10 +103,13 @@ static bool is_listed(const clqi_scheme *scheme, uint32_t choice, uint32_t choic
     static const uint32_t only_choices[] = {[2] = 9, [3] = 3, [5] = 1, [6] = 6, [7] = 0, [8] = 9};
     if (clqi_is_grouped_integer(&scheme->info) && scheme->info.bits != 4)
         return choice == (only_choices[scheme->info.bits] & choice_mask) && is_its_turn;
-    return !(choice & ~choice_mask) && (choice == 0 || is_its_turn);
+    /* A search does not depend on the arithmetic, so one of each together is enough. */
+    const bool repeats = (choice & 5) == 5 && choice != 5;
+    const bool gets_every_dtype = scheme->info.bits == 4 || (scheme->info.bits == 8 && !scheme->info.is_integer);
+    return !(choice & ~choice_mask) && !repeats && (is_its_turn || (choice == 0 && gets_every_dtype));
 }
 
-/* The first choice of each scheme's options gets every dtype; the others take turns, as they share the loading code.
+/* The first choice of most schemes' options gets every dtype; the others take turns, as they share the loading code.
  * Each comes in several shapes, since no shape suits every variant. */
 static bool program_case(uint32_t index, uint32_t choice_mask, clqi_case *result)
 {

@@ -1,5 +1,7 @@
 /* Every variant on its hard cases, then on seeded random shapes and options. The contexts recompute every result, so a
  * call that succeeds has matched. */
+#include <string.h>
+
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/size.h"
@@ -98,7 +100,7 @@ static uint32_t check_programs(const char *variant, const char *simulate, uint32
         if (!(dequantizes ? clqi_dequantize_program_case : clqi_quantize_program_case)(index, &like))
             break;
         const clqi_quantization *problem = (const clqi_quantization *)like.parameters;
-        /* Each program is listed once more, with groups down the rows. */
+        /* Each program is listed again, with groups that span rows. */
         if (problem->geometry.group[1] > 1 || programs++ % stride)
             continue;
         clqi_quantization plain = *problem;
@@ -114,8 +116,10 @@ static uint32_t check_programs(const char *variant, const char *simulate, uint32
 static void check_variants(const clqi_operation *operation)
 {
     for (size_t i = 0; i < operation->variant_count; i++) {
+        /* That variant's four kernels are slow to compile, and differ little between programs. */
+        const uint32_t stride = strcmp(operation->variants[i].name, "quantize.pieces_per_work_group") == 0 ? 3 : 1;
         const uint32_t taken =
-            check_programs(operation->variants[i].name, NULL, 1, operation == &clqi_dequantize_operation);
+            check_programs(operation->variants[i].name, NULL, stride, operation == &clqi_dequantize_operation);
         print_message("%s matched on %u problems\n", operation->variants[i].name, taken);
         assert_true(taken >= 20);
     }
@@ -157,6 +161,7 @@ static void large_tensors_match(void **state)
         {sizeof *cases, .scheme = "mxfp8", .grouping = CLQ_GROUPING_BLOCK_AXIS},
         {sizeof *cases, .scheme = "fp8-block"},
         {sizeof *cases, .scheme = "uint8", .grouping = CLQ_GROUPING_TENSOR},
+        {sizeof *cases, .scheme = "int3", .scale_rule = CLQ_RULE_MAX},
     };
     clq_tensor input = matrix_of(CLQ_BF16, 4099, 4224, NULL);
     clq_context *context = open_device(NULL, NULL);
@@ -172,6 +177,34 @@ static void large_tensors_match(void **state)
     free(input.data);
 }
 
+/* Each row is several work-items' work, or several work-groups', and ends with a short group. */
+static void long_ragged_rows_match(void **state)
+{
+    (void)state;
+    const struct {
+        const char *variant;
+        clq_quantize_options options;
+    } cases[] = {
+        {"quantize.batch_per_item", {sizeof(clq_quantize_options), .scheme = "mxfp4"}},
+        {"quantize.batch_per_item", {sizeof(clq_quantize_options), .scheme = "int4"}},
+        {"quantize.rectangle_per_item", {sizeof(clq_quantize_options), .scheme = "int4", .grouping = CLQ_GROUPING_TENSOR}},
+        {"quantize.pieces_per_work_group", {sizeof(clq_quantize_options), .scheme = "int4", .grouping = CLQ_GROUPING_TENSOR}},
+        {"quantize.pieces_per_work_group", {sizeof(clq_quantize_options), .scheme = "int4", .group_size = 100000}},
+    };
+    clq_tensor input = matrix_of(CLQ_BF16, 4, 300003, NULL);
+    input.data = clqi_allocate(clq_tensor_bytes(&input));
+    assert_non_null(input.data);
+    for (size_t i = 0; i < CLQI_COUNT(cases); i++) {
+        clq_context *context = open_device(cases[i].variant, NULL);
+        clqi_fill_gaussian(input.data, input.dtype, input.shape[0] * input.shape[1], i);
+        clq_quantized result = quantized(context, &input, &cases[i].options);
+        assert_ok(clq_dequantize(context, &result, &input, &test_error));
+        clq_quantized_free(&result);
+        clq_context_destroy(context);
+    }
+    free(input.data);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -180,6 +213,7 @@ int main(void)
         cmocka_unit_test(every_dequantize_variant_matches),
         cmocka_unit_test(a_lesser_gpu_gives_the_same_bits),
         cmocka_unit_test(large_tensors_match),
+        cmocka_unit_test(long_ragged_rows_match),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
