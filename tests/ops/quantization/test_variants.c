@@ -121,7 +121,7 @@ static void check_variants(const clqi_operation *operation)
         const uint32_t taken =
             check_programs(operation->variants[i].name, NULL, stride, operation == &clqi_dequantize_operation);
         print_message("%s matched on %u problems\n", operation->variants[i].name, taken);
-        assert_true(taken >= 20);
+        assert_true(taken * stride >= 20);
     }
 }
 
