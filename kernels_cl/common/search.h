@@ -38,7 +38,7 @@ INLINE search_scale search_candidate(group_scale plain, value_range range, lane_
                                      const quantization_arguments *problem)
 {
     const lane_float per_unit = term == GAIN ? (lane_float)as_float(F32_POWER_OF_TWO(-GAIN_UNIT_EXPONENT))
-                                        : (lane_float)-as_float(F32_POWER_OF_TWO(-LOSS_UNIT_EXPONENT));
+                                             : (lane_float)-as_float(F32_POWER_OF_TWO(-LOSS_UNIT_EXPONENT));
     return (search_scale){0, per_unit};
 }
 

@@ -14,7 +14,8 @@ typedef struct stretch_plan {
 static inline void plan_stretches(const quantization_arguments *problem, unsigned long values_per_item,
                                   unsigned long groups_together, stretch_plan *plan)
 {
-    const int joins = problem->group_rows == 1 && problem->group_columns == problem->columns && problem->columns % 8 == 0;
+    const int joins =
+        problem->group_rows == 1 && problem->group_columns == problem->columns && problem->columns % 8 == 0;
     const unsigned long unit = groups_together * problem->group_columns;
     plan->rows = joins ? 1 : problem->rows;
     plan->columns = joins ? problem->rows * problem->columns : problem->columns;

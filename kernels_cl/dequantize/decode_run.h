@@ -7,7 +7,8 @@
 #define LOADED_BYTES (CODE_BITS < 4 ? 8 : 16)
 #define SECOND_LOAD (4 * CODE_BITS - LOADED_BYTES)
 #define PAIR_BIT(lane) (2 * CODE_BITS * (lane))
-#define PAIR_BYTE(i) ((i) / 16 * 16 + LESSER(PAIR_BIT((i) / 4) / 8 + (i) % 4 - (i) / 32 * SECOND_LOAD, LOADED_BYTES - 1))
+#define PAIR_BYTE(i) \
+    ((i) / 16 * 16 + LESSER(PAIR_BIT((i) / 4) / 8 + (i) % 4 - (i) / 32 * SECOND_LOAD, LOADED_BYTES - 1))
 
 INLINE ulong4 load_repeated(__global const uchar *codes)
 {
@@ -23,7 +24,8 @@ INLINE uint16 load_pairs(__global const uchar *codes)
     return CONVERT(LOAD(ushort16, codes), uint16);
 #else
     const uchar64 bytes = REINTERPRET((ulong8)(load_repeated(codes), load_repeated(codes + SECOND_LOAD)), uchar64);
-    const uchar64 spread = __builtin_shufflevector(bytes, bytes, SIXTEEN(PAIR_BYTE, 0), SIXTEEN(PAIR_BYTE, 16), SIXTEEN(PAIR_BYTE, 32), SIXTEEN(PAIR_BYTE, 48));
+    const uchar64 spread = __builtin_shufflevector(bytes, bytes, SIXTEEN(PAIR_BYTE, 0), SIXTEEN(PAIR_BYTE, 16),
+                                                   SIXTEEN(PAIR_BYTE, 32), SIXTEEN(PAIR_BYTE, 48));
     return as_uint16(spread) >> (uint16)(SIXTEEN(PAIR_BIT, 0)) % 8;
 #endif
 }

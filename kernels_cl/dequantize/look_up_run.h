@@ -41,8 +41,11 @@ INLINE bool decode_blocks(__global const uchar *codes, uint first, uint second, 
     const char32 indices = REINTERPRET((pairs | pairs << (ushort)4) & (ushort)0x0F0F, char32);
     const char32 low = look_up_halves(tables->low[first], tables->low[second], indices);
     const char32 high = look_up_halves(tables->high[first], tables->high[second], indices);
-    STORE_OR_STREAM(char32, target, __builtin_shufflevector(low, high, SIXTEEN(LOW_THEN_HIGH, 0), SIXTEEN(LOW_THEN_HIGH, 16)), streams);
-    STORE_OR_STREAM(char32, target + 16, __builtin_shufflevector(low, high, SIXTEEN(LOW_THEN_HIGH, 32), SIXTEEN(LOW_THEN_HIGH, 48)), streams);
+    STORE_OR_STREAM(char32, target,
+                    __builtin_shufflevector(low, high, SIXTEEN(LOW_THEN_HIGH, 0), SIXTEEN(LOW_THEN_HIGH, 16)), streams);
+    STORE_OR_STREAM(char32, target + 16,
+                    __builtin_shufflevector(low, high, SIXTEEN(LOW_THEN_HIGH, 32), SIXTEEN(LOW_THEN_HIGH, 48)),
+                    streams);
     return true;
 }
 

@@ -89,13 +89,17 @@ INLINE void decode_stretch(__global const uchar *codes, ulong count, __global co
     __global const uchar *bytes = (__global const uchar *)scales + number;
     const bool streams = problem->streams_output && (size_t)target % 64 == 0;
     for (ulong at = 0; at < count;) {
-        for (; at + RUN <= count && decode_blocks(codes + CODE_BYTES(at), bytes[at / BLOCK_COLUMNS], bytes[at / BLOCK_COLUMNS + (BLOCK_COLUMNS < RUN)], tables, target + at, streams, problem); at += RUN)
+        for (; at + RUN <= count &&
+               decode_blocks(codes + CODE_BYTES(at), bytes[at / BLOCK_COLUMNS],
+                             bytes[at / BLOCK_COLUMNS + (BLOCK_COLUMNS < RUN)], tables, target + at, streams, problem);
+             at += RUN)
             PREFETCH(codes + CODE_BYTES(at) + PREFETCH_DISTANCE);
 #pragma nounroll
         for (const ulong run_end = LESSER(at + RUN, count); at < run_end; at += LANES) {
             const uint byte = bytes[at / BLOCK_COLUMNS];
             fill_table(tables, byte, problem);
-            decode_some(codes + CODE_BYTES(at), (uint)LESSER(count - at, (ulong)LANES), scale_from_stored(byte, 0, problem), target + at, problem);
+            decode_some(codes + CODE_BYTES(at), (uint)LESSER(count - at, (ulong)LANES),
+                        scale_from_stored(byte, 0, problem), target + at, problem);
         }
     }
 }
@@ -108,7 +112,8 @@ SINGLE_ITEM_KERNEL void dequantize(DEQUANTIZE_PARAMETERS)
     start_tables(&tables, &problem);
     const stretches own = own_stretches(&problem, VALUES_PER_ITEM, 1);
     for (ulong row = own.first_row; row < own.end_row; row++) {
-        const ulong number = row / problem.group_rows * problem.groups_across + own.first_column / problem.group_columns;
+        const ulong number =
+            row / problem.group_rows * problem.groups_across + own.first_column / problem.group_columns;
         decode_stretch(codes + row * CODE_BYTES(own.row_columns) + CODE_BYTES(own.first_column), own.columns, scales,
                        zero_points, number * problem.scale_stride, &tables,
                        output + row * own.row_columns + own.first_column, &problem);

@@ -3,7 +3,8 @@
  * Options:    CHUNK, CHUNKS_PER_ITEM. */
 #include "common/runs.h"
 
-SINGLE_ITEM_KERNEL void extremes(__global const stored_float *restrict input, __global uint *restrict ranges, ulong count)
+SINGLE_ITEM_KERNEL void extremes(__global const stored_float *restrict input, __global uint *restrict ranges,
+                                 ulong count)
 {
     const ulong end = LESSER((get_global_id(0) + 1) * CHUNKS_PER_ITEM * (ulong)CHUNK, count);
     for (ulong first = get_global_id(0) * CHUNKS_PER_ITEM * (ulong)CHUNK; first < end; first += CHUNK) {

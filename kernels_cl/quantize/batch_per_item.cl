@@ -27,7 +27,8 @@ INLINE __global const stored_float *group_values(batch work, uint group)
  * never idle. */
 INLINE void prefetch_share(batch work, uint at, uint run)
 {
-    prefetch_run(work.values + at + run * RUN + 16 * BATCHES_AT_ONCE * work.length + PREFETCH_DISTANCE / sizeof(stored_float));
+    prefetch_run(work.values + at + run * RUN + 16 * BATCHES_AT_ONCE * work.length +
+                 PREFETCH_DISTANCE / sizeof(stored_float));
 }
 
 INLINE void prefetch_batch_share(batch work, uint run)
@@ -88,7 +89,8 @@ INLINE void load_transposed(batch work, uint at, uint16 *words)
     }
 }
 
-INLINE group_scale search_batch(batch work, group_scale plain, value_range range, __local search_value *values, const quantization_arguments *problem)
+INLINE group_scale search_batch(batch work, group_scale plain, value_range range, __local search_value *values,
+                                const quantization_arguments *problem)
 {
     for (uint at = 0; at < work.length; at += 4 * VALUES_PER_WORD) {
         uint16 words[4];
@@ -131,8 +133,9 @@ INLINE value_range batch_range(batch work)
                          batch_maxima(work, KEEPS_SIDES ? POSITIVE : EITHER_SIGN)};
 }
 
-INLINE void choose_scales(batch work, value_range range, ulong first, batch_scales *all, __local search_value *prepared, __global void *scales,
-                          __global int *zero_points, __global uint *not_finite, const quantization_arguments *problem)
+INLINE void choose_scales(batch work, value_range range, ulong first, batch_scales *all, __local search_value *prepared,
+                          __global void *scales, __global int *zero_points, __global uint *not_finite,
+                          const quantization_arguments *problem)
 {
     group_scale scale = plain_scale(range, problem);
 #if SEARCH
@@ -247,11 +250,13 @@ SINGLE_ITEM_KERNEL void quantize(QUANTIZE_PARAMETERS)
             for (uint i = 0; i < count; i++) {
                 const batch work = {values + (first + 16 * i) * length, 16, length};
                 prefetch_batch_share(work, 1);
-                choose_scales(work, ranges[i], number + first + 16 * i, &all[i], prepared, scales, zero_points, not_finite, &problem);
+                choose_scales(work, ranges[i], number + first + 16 * i, &all[i], prepared, scales, zero_points,
+                              not_finite, &problem);
             }
 #pragma nounroll
             for (uint i = 0; i < count; i++, first += 16)
-                encode_whole_batch((batch){values + first * length, 16, length}, &all[i], &ties, row_codes + CODE_BYTES(first * length), &problem);
+                encode_whole_batch((batch){values + first * length, 16, length}, &all[i], &ties,
+                                   row_codes + CODE_BYTES(first * length), &problem);
         }
     }
     FINISH_STREAMING();

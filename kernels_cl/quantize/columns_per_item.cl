@@ -43,7 +43,8 @@ INLINE uint16 column_magnitudes(__local const keys *most, uint vector)
 #endif
 }
 
-INLINE group_scale choose_scale(strip work, uint vector, value_range range, __local search_value *prepared, const quantization_arguments *problem)
+INLINE group_scale choose_scale(strip work, uint vector, value_range range, __local search_value *prepared,
+                                const quantization_arguments *problem)
 {
     const group_scale plain = plain_scale(range, problem);
 #if SEARCH && SCALE_FORMAT == SCALE_E8M0
@@ -55,17 +56,20 @@ INLINE group_scale choose_scale(strip work, uint vector, value_range range, __lo
 #endif
 }
 
-INLINE group_scale load_scales(__global const void *scales, __global const int *zero_points, ulong first, const quantization_arguments *problem)
+INLINE group_scale load_scales(__global const void *scales, __global const int *zero_points, ulong first,
+                               const quantization_arguments *problem)
 {
-    const uint16 stored = SCALE_FORMAT != SCALE_FLOAT ? CONVERT(LOAD(uchar16, (__global const uchar *)scales + first), uint16)
+    const uint16 stored =
+        SCALE_FORMAT != SCALE_FLOAT       ? CONVERT(LOAD(uchar16, (__global const uchar *)scales + first), uint16)
         : problem->scale_type == TYPE_F32 ? LOAD(uint16, (__global const uint *)scales + first)
-        : CONVERT(LOAD(ushort16, (__global const ushort *)scales + first), uint16);
+                                          : CONVERT(LOAD(ushort16, (__global const ushort *)scales + first), uint16);
     return scale_from_stored(stored, HAS_ZERO_POINTS ? LOAD(int16, zero_points + first) : (int16)0, problem);
 }
 
 #if HAS_X86_BYTES
 
-/* The columns' scales, in the order of each run's two parts. A factor is a step or its inverse, as apply_scale() needs. */
+/* The columns' scales, in the order of each run's two parts. A factor is a step or its inverse, as apply_scale() needs.
+ */
 typedef struct run_scales {
     float16 factors[VECTORS];
     int16 zero_points[HAS_ZERO_POINTS ? VECTORS : 1];
@@ -83,22 +87,28 @@ INLINE void keep_run_scales(group_scale low, group_scale high, uint run, __local
 {
 #pragma unroll
     for (uint part = 0; part < 2; part++) {
-        kept->factors[2 * run + part] = SCALE_FORMAT == SCALE_E8M0 || RECIPROCAL ? part_of_run(low.inverse, high.inverse, part) : part_of_run(low.step, high.step, part);
+        kept->factors[2 * run + part] = SCALE_FORMAT == SCALE_E8M0 || RECIPROCAL
+                                            ? part_of_run(low.inverse, high.inverse, part)
+                                            : part_of_run(low.step, high.step, part);
         if (HAS_ZERO_POINTS)
-            kept->zero_points[2 * run + part] = as_int16(part_of_run(as_float16(low.zero_point), as_float16(high.zero_point), part));
+            kept->zero_points[2 * run + part] =
+                as_int16(part_of_run(as_float16(low.zero_point), as_float16(high.zero_point), part));
     }
 #if ENCODES_IN_WORDS
-    kept->word_origins[run] = (uint16)(as_uint8(CONVERT(word_origin(low.stored), ushort16)), as_uint8(CONVERT(word_origin(high.stored), ushort16)));
+    kept->word_origins[run] = (uint16)(as_uint8(CONVERT(word_origin(low.stored), ushort16)),
+                                       as_uint8(CONVERT(word_origin(high.stored), ushort16)));
 #endif
 }
 
 INLINE group_scale kept_scale(__local const run_scales *kept, uint part)
 {
-    return (group_scale){0, kept->factors[part], kept->factors[part], HAS_ZERO_POINTS ? kept->zero_points[part] : (int16)0};
+    return (group_scale){0, kept->factors[part], kept->factors[part],
+                         HAS_ZERO_POINTS ? kept->zero_points[part] : (int16)0};
 }
 
 /* Encodes the strip's whole quads, and returns their count of columns. */
-INLINE uint encode_quads(strip work, __local const run_scales *kept, __global uchar *codes, const quantization_arguments *problem)
+INLINE uint encode_quads(strip work, __local const run_scales *kept, __global uchar *codes,
+                         const quantization_arguments *problem)
 {
     const uint columns = work.columns / QUAD * QUAD;
     for (ulong row = 0; row < work.rows; row++) {
@@ -154,7 +164,8 @@ SINGLE_ITEM_KERNEL void quantize(QUANTIZE_PARAMETERS)
     group_scale previous = {0, 0, 0, 0};
     int16 is_unusual = 0;
     for (uint i = 0; i < work.columns / LANES; i++) {
-        const value_range range = {HAS_ZERO_POINTS ? column_magnitudes(negative, i) : 0U, column_magnitudes(positive, i)};
+        const value_range range = {HAS_ZERO_POINTS ? column_magnitudes(negative, i) : 0U,
+                                   column_magnitudes(positive, i)};
         const group_scale scale = choose_scale(work, i, range, prepared, &problem);
         store_scales(scale, scales, zero_points, band * width + column + i * LANES, LANES, &problem);
         if (i % 2)
@@ -172,7 +183,8 @@ SINGLE_ITEM_KERNEL void quantize(QUANTIZE_PARAMETERS)
     for (ulong row = 0; row < work.rows; row++) {
         for (uint at = done; at < work.columns; at += LANES) {
             const ulong index = first + row * width + at;
-            encode_vector(input + index, load_scales(scales, zero_points, band * width + column + at, &problem), codes + CODE_BYTES(index), &problem);
+            encode_vector(input + index, load_scales(scales, zero_points, band * width + column + at, &problem),
+                          codes + CODE_BYTES(index), &problem);
         }
     }
     FINISH_STREAMING();

@@ -3,7 +3,9 @@
 #include "common/groups.h"
 #include "quantize/contract.h"
 
-INLINE void encode_any_octet(ulong octet, __global const stored_float *input, __global uchar *codes, __global const void *scales, __global const int *zero_points, const quantization_arguments *problem)
+INLINE void encode_any_octet(ulong octet, __global const stored_float *input, __global uchar *codes,
+                             __global const void *scales, __global const int *zero_points,
+                             const quantization_arguments *problem)
 {
     const ulong octets = (problem->code_columns + 7) / 8;
     const ulong row = octet / octets, column = octet % octets * 8;

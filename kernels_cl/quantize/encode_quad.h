@@ -110,7 +110,8 @@ INLINE uint16 code_bytes(__global const stored_float *runs, const uint16 *words,
 /* Neighbouring codes join until sixteen lie at the start of each 128 bits. */
 INLINE ushort32 join_codes(uint16 bytes)
 {
-    const uint16 pairs = sum_byte_pairs(0x00010001U + (0x01000100U << CODE_BITS), as_uint16(as_ulong8(bytes).s02461357));
+    const uint16 pairs =
+        sum_byte_pairs(0x00010001U + (0x01000100U << CODE_BITS), as_uint16(as_ulong8(bytes).s02461357));
     const ulong8 quads = as_ulong8(sum_word_pairs(pairs, 1U + (0x10000U << 2 * CODE_BITS)));
     const ulong8 octets = (quads & 0xFFFFFFFFUL) | quads >> 32 << 4 * CODE_BITS;
     const uint4 kept = as_uint4((uchar16)(SIXTEEN(KEPT_BYTE, 0)));
@@ -121,7 +122,8 @@ INLINE ushort32 join_codes(uint16 bytes)
 INLINE void store_stream(ushort32 first, ushort32 second, __global uchar *target, bool streams)
 {
     const ulong8 low = as_ulong8(__builtin_shufflevector(first, second, SIXTEEN(KEPT_WORD, 0), SIXTEEN(KEPT_WORD, 16)));
-    const ulong8 high = as_ulong8(__builtin_shufflevector(first, second, SIXTEEN(KEPT_WORD, 32), SIXTEEN(KEPT_WORD, 48)));
+    const ulong8 high =
+        as_ulong8(__builtin_shufflevector(first, second, SIXTEEN(KEPT_WORD, 32), SIXTEEN(KEPT_WORD, 48)));
     const ulong2 pieces[7] = {low.s01, low.s23, low.s45, low.s67, high.s01, high.s23, high.s45};
 #pragma unroll
     for (uint i = 0; i < CODE_BITS; i++)
@@ -130,7 +132,8 @@ INLINE void store_stream(ushort32 first, ushort32 second, __global uchar *target
 
 #endif
 
-/* If it `streams`, the first quad of its row must be aligned to 64 bytes. The shuffles undo the order that packing within lanes leaves.
+/* If it `streams`, the first quad of its row must be aligned to 64 bytes. The shuffles undo the order that packing
+ * within lanes leaves.
  */
 INLINE void store_code_bytes(uint16 first, uint16 second, __global uchar *target, bool streams)
 {

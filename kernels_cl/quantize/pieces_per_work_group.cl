@@ -13,8 +13,9 @@
 #define OWN_GROUP_SUMS (all_sums + get_group_id(0) * get_num_groups(1))
 
 /* Pieces interleave, so neighbouring work-items load neighbouring octets. */
-#define FOR_EACH_OWN_OCTET(member, count) \
-    for (ulong member = (get_group_id(1) * WORK_GROUP + get_local_id(0)) * 8UL; member < (count); member += get_num_groups(1) * WORK_GROUP * 8UL)
+#define FOR_EACH_OWN_OCTET(member, count)                                                         \
+    for (ulong member = (get_group_id(1) * WORK_GROUP + get_local_id(0)) * 8UL; member < (count); \
+         member += get_num_groups(1) * WORK_GROUP * 8UL)
 
 INLINE bool has_whole_octets(const quantization_arguments *problem)
 {
@@ -22,7 +23,8 @@ INLINE bool has_whole_octets(const quantization_arguments *problem)
 }
 
 /* Past the group's end come zeros, which change neither its range nor its errors. */
-INLINE void load_members(__global const stored_float *input, box group, ulong member, float *values, const quantization_arguments *problem)
+INLINE void load_members(__global const stored_float *input, box group, ulong member, float *values,
+                         const quantization_arguments *problem)
 {
     const ulong run = group.extent[0] * group.extent[1] == 1 ? 0 : member / group.extent[2];
     ulong outer = group.extent[0] == 1 ? 0 : run / group.extent[1];
@@ -153,6 +155,7 @@ __kernel void encode_octets(PIECE_PARAMETERS)
     } else if (index < problem.extent[0] * problem.extent[1] * problem.extent[2]) {
         float values[8];
         load_octet(input, index, values);
-        encode_octet(values, load_scale(scales, zero_points, group_of_index(index, &problem), &problem), codes, index, &problem);
+        encode_octet(values, load_scale(scales, zero_points, group_of_index(index, &problem), &problem), codes, index,
+                     &problem);
     }
 }

@@ -34,10 +34,12 @@ INLINE strip strip_from(ulong number, ulong end, const quantization_arguments *p
 INLINE rectangle group_of_strip(strip work, uint group)
 {
     const ulong column = group * work.group_columns;
-    return (rectangle){work.whole.first + column, work.whole.rows, LESSER(work.group_columns, work.whole.columns - column)};
+    return (rectangle){work.whole.first + column, work.whole.rows,
+                       LESSER(work.group_columns, work.whole.columns - column)};
 }
 
-INLINE void find_strip_keys(__global const stored_float *input, strip work, ulong stride, keys *negative, keys *positive)
+INLINE void find_strip_keys(__global const stored_float *input, strip work, ulong stride, keys *negative,
+                            keys *positive)
 {
     for (uint i = 0; i < work.groups; i++)
         negative[i] = positive[i] = 0;
@@ -45,7 +47,8 @@ INLINE void find_strip_keys(__global const stored_float *input, strip work, ulon
         for (uint i = 0; i < work.groups; i++) {
             const rectangle group = group_of_strip(work, i);
             __global const stored_float *values = input + group.first + row * stride;
-            positive[i] = greatest_keys_with_tail(positive[i], values, group.columns, KEEPS_SIDES ? POSITIVE : EITHER_SIGN);
+            positive[i] =
+                greatest_keys_with_tail(positive[i], values, group.columns, KEEPS_SIDES ? POSITIVE : EITHER_SIGN);
             if (KEEPS_SIDES)
                 negative[i] = greatest_keys_with_tail(negative[i], values, group.columns, NEGATIVE);
         }
@@ -89,7 +92,8 @@ SINGLE_ITEM_KERNEL void quantize(QUANTIZE_PARAMETERS)
         find_strip_keys(input, work, problem.columns, negative, positive);
         bool is_in_bounds = true;
         for (uint i = 0; i < work.groups; i++, number++) {
-            const value_range range = {KEEPS_SIDES ? greatest_magnitude(negative[i]) : 0U, greatest_magnitude(positive[i])};
+            const value_range range = {KEEPS_SIDES ? greatest_magnitude(negative[i]) : 0U,
+                                       greatest_magnitude(positive[i])};
             flag_if_not_finite(largest_of(range).s0, not_finite);
             if (problem.has_given_scales) {
                 chosen[i] = load_scale(scales, zero_points, number * problem.scale_stride, &problem);
@@ -103,12 +107,13 @@ SINGLE_ITEM_KERNEL void quantize(QUANTIZE_PARAMETERS)
             is_in_bounds &= !is_out_of_bounds(range, chosen[i]).s0;
         }
 
-        __global uchar *strip_codes = codes + work.whole.first / problem.columns * row_bytes + CODE_BYTES(work.whole.first % problem.columns);
+        __global uchar *strip_codes =
+            codes + work.whole.first / problem.columns * row_bytes + CODE_BYTES(work.whole.first % problem.columns);
         for (ulong row = 0; row < work.whole.rows; row++) {
             for (uint i = 0; i < work.groups; i++) {
                 const rectangle group = group_of_strip(work, i);
-                encode_row(input + group.first + row * problem.columns, group.columns, work.ahead, chosen[i], is_in_bounds,
-                           strip_codes + row * row_bytes + CODE_BYTES(i * work.group_columns), &problem);
+                encode_row(input + group.first + row * problem.columns, group.columns, work.ahead, chosen[i],
+                           is_in_bounds, strip_codes + row * row_bytes + CODE_BYTES(i * work.group_columns), &problem);
             }
         }
     }

@@ -36,13 +36,15 @@ SINGLE_ITEM_KERNEL void quantize_row_ends(QUANTIZE_PARAMETERS)
 #endif
 #pragma nounroll
     for (uint row = 0; row < rows; row++) {
-        store_scale(scales, zero_points, (first_row + row + 1) * problem.groups_across - 1, scale.stored[row], scale.zero_point[row], &problem);
+        store_scale(scales, zero_points, (first_row + row + 1) * problem.groups_across - 1, scale.stored[row],
+                    scale.zero_point[row], &problem);
         const group_scale own = {scale.stored[row], scale.step[row], scale.inverse[row], scale.zero_point[row]};
         __global uchar *target = codes + (first_row + row + 1) * CODE_BYTES(problem.columns) - CODE_BYTES(count);
 #pragma nounroll
         for (uint at = 0; at < count; at += LANES) {
             const uint some = LESSER(count - at, (uint)LANES);
-            store_some_codes(encode(load_some_floats(values + row * problem.columns + at, some), own, &problem), some, target + CODE_BYTES(at));
+            store_some_codes(encode(load_some_floats(values + row * problem.columns + at, some), own, &problem), some,
+                             target + CODE_BYTES(at));
         }
     }
 }

@@ -44,7 +44,8 @@ INLINE group_scale search_rectangle(__global const stored_float *input, rectangl
                 values[i] = search_prepare(load_floats(chunk + i * LANES), plain, range);
             /* The zeros that fill the last vector have no error. */
             if (count % LANES)
-                values[count / LANES] = search_prepare(load_some_floats(chunk + count / LANES * LANES, count % LANES), plain, range);
+                values[count / LANES] =
+                    search_prepare(load_some_floats(chunk + count / LANES * LANES, count % LANES), plain, range);
             add_chunk_terms(values, (count + LANES - 1) / LANES, candidates, spread);
         }
     }

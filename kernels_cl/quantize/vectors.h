@@ -13,8 +13,7 @@ INLINE ulong2 pack_octets(uint16 codes)
 /* Stores the first `count` codes, and pads them to a byte with zeros. */
 INLINE void store_some_codes(uint16 codes, uint count, __global uchar *target)
 {
-    const ulong2 octets =
-        pack_octets(LANE_NUMBERS < count ? codes : 0U);
+    const ulong2 octets = pack_octets(LANE_NUMBERS < count ? codes : 0U);
     for (uint i = 0; i < CODE_BYTES(count); i++)
         target[i] = (uchar)(i < CODE_BITS ? octets.x >> 8 * i : octets.y >> 8 * (i - CODE_BITS));
 }

@@ -129,7 +129,8 @@ static bool program_case(uint32_t index, uint32_t choice_mask, clqi_case *result
                 continue;
             /* The kernels for one long group are slow to compile, so without a search only uint8 stands for them. */
             const shape *wanted = &shapes[turn % CLQI_COUNT(shapes)];
-            if (wanted->grouping == CLQ_GROUPING_TENSOR && !clqi_is_search(options.scale_rule) && !clqi_has_zero_points(clqi_scheme_at(row)->element))
+            if (wanted->grouping == CLQ_GROUPING_TENSOR && !clqi_is_search(options.scale_rule) &&
+                !clqi_has_zero_points(clqi_scheme_at(row)->element))
                 continue;
             *result = (clqi_case){0};
             if (make_shaped_case(wanted, dtypes[dtype], options, result) && index-- == 0)

@@ -22,7 +22,7 @@ static bool has_rectangles_of_octets(const void *parameters)
 }
 
 static void plan_items(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
-                           clqi_launch_plan *plan)
+                       clqi_launch_plan *plan)
 {
     (void)device;
     const quantization_arguments shape = clqi_quantization_arguments(parameters);

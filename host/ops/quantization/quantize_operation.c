@@ -54,7 +54,8 @@ static bool has_short_groups_of_octets(const void *parameters)
 
 static bool has_wide_rectangles(const void *parameters)
 {
-    return clqi_scale_format(parameters) == CLQ_SCALE_FLOAT && clqi_quantization_arguments(parameters).group_columns >= VECTOR;
+    return clqi_scale_format(parameters) == CLQ_SCALE_FLOAT &&
+           clqi_quantization_arguments(parameters).group_columns >= VECTOR;
 }
 
 static uint64_t group_values(const clqi_quantization *problem)
@@ -65,7 +66,8 @@ static uint64_t group_values(const clqi_quantization *problem)
 static bool has_long_groups(const void *parameters)
 {
     const clqi_quantization *problem = parameters;
-    return clqi_scale_format(problem) == CLQ_SCALE_FLOAT && !problem->has_given_scales && group_values(problem) > LONGEST_SHORT_GROUP;
+    return clqi_scale_format(problem) == CLQ_SCALE_FLOAT && !problem->has_given_scales &&
+           group_values(problem) > LONGEST_SHORT_GROUP;
 }
 
 static bool has_rectangles_of_octets(const void *parameters)
@@ -135,12 +137,14 @@ static uint64_t octet_count(const clqi_geometry *geometry)
     return clqi_value_count(geometry) / geometry->columns * clqi_divide_up(geometry->columns, OCTET);
 }
 
-static void plan_pieces(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_launch_plan *plan)
+static void plan_pieces(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                        clqi_launch_plan *plan)
 {
     (void)device;
     const clqi_quantization *problem = parameters;
     const uint64_t groups = clqi_group_count(&problem->geometry), size = tunables[0];
-    const uint64_t pieces = clqi_min(clqi_divide_up(group_values(problem), size * OCTET), clqi_divide_up(ENOUGH_PIECES, groups));
+    const uint64_t pieces =
+        clqi_min(clqi_divide_up(group_values(problem), size * OCTET), clqi_divide_up(ENOUGH_PIECES, groups));
     clqi_launch *launch = plan->launches;
     *launch++ = (clqi_launch){"find_ranges", {groups * size, pieces}, {size, 1}};
     if (clqi_is_search(problem->rule))
@@ -157,7 +161,8 @@ static void plan_portable(const void *parameters, const clqi_traits *device, con
     const clqi_quantization *problem = parameters;
     plan->launches[0] =
         (clqi_launch){"choose_scales", {clqi_group_count(&problem->geometry)}, {clqi_any_work_group(device)}};
-    plan->launches[1] = (clqi_launch){"encode_octets", {octet_count(&problem->geometry)}, {clqi_any_work_group(device)}};
+    plan->launches[1] =
+        (clqi_launch){"encode_octets", {octet_count(&problem->geometry)}, {clqi_any_work_group(device)}};
 }
 
 static const clqi_variant variants[] = {

@@ -187,8 +187,10 @@ static void long_ragged_rows_match(void **state)
     } cases[] = {
         {"quantize.batch_per_item", {sizeof(clq_quantize_options), .scheme = "mxfp4"}},
         {"quantize.batch_per_item", {sizeof(clq_quantize_options), .scheme = "int4"}},
-        {"quantize.rectangle_per_item", {sizeof(clq_quantize_options), .scheme = "int4", .grouping = CLQ_GROUPING_TENSOR}},
-        {"quantize.pieces_per_work_group", {sizeof(clq_quantize_options), .scheme = "int4", .grouping = CLQ_GROUPING_TENSOR}},
+        {"quantize.rectangle_per_item",
+         {sizeof(clq_quantize_options), .scheme = "int4", .grouping = CLQ_GROUPING_TENSOR}},
+        {"quantize.pieces_per_work_group",
+         {sizeof(clq_quantize_options), .scheme = "int4", .grouping = CLQ_GROUPING_TENSOR}},
         {"quantize.pieces_per_work_group", {sizeof(clq_quantize_options), .scheme = "int4", .group_size = 100000}},
     };
     clq_tensor input = matrix_of(CLQ_BF16, 4, 300003, NULL);
