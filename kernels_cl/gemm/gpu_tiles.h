@@ -10,10 +10,16 @@
 #define FETCH_ROWS (CONV_GPU_GROUP / STEP_CHUNKS) /* that the group fetches at once */
 #define INPUT_FETCHES (TILE_ROWS / FETCH_ROWS)
 #define WEIGHT_FETCHES (TILE_COLUMNS / FETCH_ROWS)
+
+/* The vectorizer of Intel's CPU runtime mixes up the work-items of these kernels, or stores past its stack. */
+#ifdef cl_intel_vec_len_hint
+#define TILED_KERNEL __kernel __attribute__((reqd_work_group_size(CONV_GPU_GROUP, 1, 1), intel_vec_len_hint(1)))
+#else
 #define TILED_KERNEL __kernel __attribute__((reqd_work_group_size(CONV_GPU_GROUP, 1, 1)))
+#endif
 
 /* A GPU keeps an array in registers only if its loops are unrolled. A CPU would only compile for longer. */
-#if defined(__x86_64__) || defined(__aarch64__)
+#if defined(__x86_64__) || defined(__aarch64__) || defined(cl_intel_vec_len_hint)
 #define UNROLL_ON_GPU _Pragma("nounroll")
 #else
 #define UNROLL_ON_GPU _Pragma("unroll")
@@ -59,28 +65,29 @@ INLINE void open_fetcher(fetcher *f, const conv_arguments *a, const tile *t)
     }
 }
 
-INLINE void fetch(fetcher *f, const conv_arguments *a, const tile *t, __global const uchar *input, int first_chunk)
+INLINE void fetch_weights(fetcher *f, const tile *t, int column, int first_chunk)
 {
-    const int chunk = first_chunk + f->chunk;
-    const cursor at = cursor_at(a, 16 * chunk);
-    __global const uint4 *weights = (__global const uint4 *)t->layer.weights + chunk;
+    __global const uint4 *weights = (__global const uint4 *)t->layer.weights + first_chunk + f->chunk;
 #pragma unroll
     for (int i = 0; i < WEIGHT_FETCHES; i++)
-        f->weights[i] = weights[(t->first_term + f->row + i * FETCH_ROWS) * t->row_chunks];
+        f->weights[i] = weights[(t->first_term + column + i * FETCH_ROWS) * t->row_chunks];
+}
+
+INLINE void fetch_inputs(fetcher *f, const conv_arguments *a, __global const uchar *input, int first_chunk)
+{
+    const cursor at = cursor_at(a, 16 * (first_chunk + f->chunk));
 #pragma unroll
     for (int i = 0; i < INPUT_FETCHES; i++)
         f->inputs[i] = load_chunk(a, input, f->windows[i], at);
 }
 
-/* Chunk c of a row goes to row * row_step + c * chunk_step. */
-INLINE void stage_inputs(fetcher *f, const tile *t, __local uint4 *staged, int row_step, int chunk_step)
+/* Weight zero points multiply the sum of each row. */
+INLINE void add_to_row_sums(fetcher *f, const tile *t)
 {
 #pragma unroll
-    for (int i = 0; i < INPUT_FETCHES; i++) {
-        staged[(f->row + i * FETCH_ROWS) * row_step + f->chunk * chunk_step] = f->inputs[i];
+    for (int i = 0; i < INPUT_FETCHES; i++)
         if (t->layer.has_zero_points)
             f->row_sums[i] = dot_chunks(f->inputs[i], 0x01010101U, f->row_sums[i]);
-    }
 }
 
 /* A row's sum is in four parts, one from each of its fetchers. A barrier must follow. */

@@ -42,17 +42,23 @@ TILED_KERNEL void convolve(__global const uchar *input, __global const int *pack
     int4 sums[ITEM_ROWS][WEIGHT_FETCHES] = {{0}};
     fetcher f;
     open_fetcher(&f, a, &t);
-    fetch(&f, a, &t, input, 0);
+    fetch_weights(&f, &t, f.row, 0);
+    fetch_inputs(&f, a, input, 0);
 
     for (int next = STEP_CHUNKS; next <= t.row_chunks; next += STEP_CHUNKS) {
-        stage_inputs(&f, &t, inputs, 1, INPUT_PITCH);
+        add_to_row_sums(&f, &t);
+#pragma unroll
+        for (int i = 0; i < INPUT_FETCHES; i++)
+            inputs[f.chunk * INPUT_PITCH + f.row + i * FETCH_ROWS] = f.inputs[i];
         /* A work-item's four columns go 16 apart, so that its neighbours read neighbouring chunks. */
 #pragma unroll
         for (int part = 0; part < WEIGHT_FETCHES; part++)
             weights[f.chunk * WEIGHT_PITCH + 64 * part + f.row % 4 * 16 + f.row / 4] = f.weights[part];
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (next < t.row_chunks)
-            fetch(&f, a, &t, input, next);
+        if (next < t.row_chunks) {
+            fetch_weights(&f, &t, f.row, next);
+            fetch_inputs(&f, a, input, next);
+        }
         multiply_step(sums, inputs + y, weights + x);
         barrier(CLK_LOCAL_MEM_FENCE);
     }

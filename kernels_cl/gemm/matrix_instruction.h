@@ -8,13 +8,11 @@
 
 typedef struct fragments {
     uint4 a;
-    uint2 b;
+    uint2 b, unused;
 } fragments;
 
 #ifdef MATRIX_STAND_IN
-#define EXCHANGED_FRAGMENTS CONV_GPU_GROUP
-
-/* Lanes swap fragments through local memory, so the whole work-group must call this together. */
+/* Lanes swap fragments through `exchange`, which has one for each, so the whole work-group must call this together. */
 INLINE_WITH_BARRIER int4 multiply_matrices(uint4 a, uint2 b, int4 c, __local fragments *exchange)
 {
     const int id = get_local_id(0), lane = id % 32;
@@ -36,8 +34,6 @@ INLINE_WITH_BARRIER int4 multiply_matrices(uint4 a, uint2 b, int4 c, __local fra
     return c;
 }
 #else
-#define EXCHANGED_FRAGMENTS 1
-
 INLINE int4 multiply_matrices(uint4 a, uint2 b, int4 c, __local fragments *exchange)
 {
     int c0 = c.x, c1 = c.y, c2 = c.z, c3 = c.w;

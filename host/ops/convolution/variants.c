@@ -166,6 +166,8 @@ DEFINE_PACKER(avx2_taps, depthwise, 32);
 #define VNNI_OPTIONS "-DVECTOR_BYTES=64 -DVNNI=1"
 #define AVX512_OPTIONS "-DVECTOR_BYTES=64 -DVNNI=0"
 #define AVX2_OPTIONS "-DVECTOR_BYTES=32 -DVNNI=0"
+/* With 128 registers, two work-groups fit on a multiprocessor. */
+#define MMA_OPTIONS "-DDOT_NVIDIA -cl-nv-maxrregcount=128"
 
 #define REGISTER_TILE(full_name, build_options, has_instructions, its_packer)                                \
     {                                                                                                        \
@@ -194,7 +196,7 @@ DEFINE_PACKER(avx2_taps, depthwise, 32);
     REGISTER_TILE(operation ".avx512_vnni", VNNI_OPTIONS, has_vnni, &vnni_panels),                               \
     REGISTER_TILE(operation ".avx512", AVX512_OPTIONS, has_avx512, &avx512_panels),                              \
     REGISTER_TILE(operation ".avx2", AVX2_OPTIONS, has_avx2, &avx2_panels),                                      \
-    GPU_TILE(operation ".tensor_core", "gemm/tensor_core.cl", "-DDOT_NVIDIA", has_mma, mma_columns),             \
+    GPU_TILE(operation ".tensor_core", "gemm/tensor_core.cl", MMA_OPTIONS, has_mma, mma_columns),             \
     GPU_TILE(operation ".local_tile_dp4a", "gemm/local_tile.cl", "-DDOT_NVIDIA", has_dp4a, 64),                  \
     GPU_TILE(operation ".local_tile_sdot4", "gemm/local_tile.cl", "-DDOT_AMD", is_amd_gpu, 64),                   \
     GPU_TILE(operation ".local_tile", "gemm/local_tile.cl", NULL, fits_tiles, 64),                               \
