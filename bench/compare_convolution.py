@@ -1,16 +1,16 @@
 """int8 GEMM and convolution beside oneDNN and ONNX Runtime.
 
-Everyone has packed weights, channels-last data and all the cores. Inputs are full-range u8 with a zero point of 0 and
-weights are full-range i8, which is the peers' fastest case. Each result is checked against sums made in float64.
+Everyone has packed weights, the same layout of data and all the cores. Inputs are full-range u8 with a zero point of 0,
+and weights are full-range i8, which is the peers' fastest case. Each result is checked against sums made in float64.
 """
 
 import argparse
 import os
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ CONVOLUTIONS = {
     "3x3 256 at 14": (14, 256, 256, 3, 1, 1),
     "stem": (224, 3, 64, 7, 2, 1),
     "pointwise": (28, 512, 128, 1, 1, 1),
+    "pointwise at 7": (7, 512, 2048, 1, 1, 1),
+    "pointwise at 13": (13, 384, 96, 1, 1, 1),
     "depthwise": (14, 576, 576, 3, 1, 576),
 }
 SHORTEST_SCORED = 200e-6
@@ -93,7 +95,7 @@ def both_signs(weights: np.ndarray) -> Iterator[tuple[str, np.ndarray, Any]]:
     yield "u8 x u8", weights.view(np.uint8) ^ np.uint8(128), np.uint8(128)
 
 
-def gemm_contenders(context: Any, dnnl: onednn.OneDnn | None, m: int, n: int, k: int) -> Iterator[Contender]:
+def gemm_contenders(context: Any, dnnl: onednn.OneDnn | None, is_brief: bool, m: int, n: int, k: int) -> Iterator[Contender]:
     x, weights, y = random_bytes((m, k), np.uint8), random_bytes((n, k), np.int8), aligned((m, n), np.int32)
     expected = x.astype(np.float64) @ weights.T.astype(np.float64)
     yield Contender("clquant", layers.bind(context, x, weights, y, None), y, expected)
@@ -102,9 +104,10 @@ def gemm_contenders(context: Any, dnnl: onednn.OneDnn | None, m: int, n: int, k:
     for signs, stored, zero_point in both_signs(weights):
         run = onnx_runner("MatMulInteger", x, [stored.T, np.uint8(0), zero_point], y)
         yield Contender(f"MatMulInteger {signs}", run, y, expected, True)
-    floats = aligned(y.shape, np.float32)
-    run = layers.bind(context, x.astype(np.float32), weights.astype(np.float32), floats, None)
-    yield Contender("CLBlast f32", run, floats, None)
+    if not is_brief:
+        floats = aligned(y.shape, np.float32)
+        run = layers.bind(context, x.astype(np.float32), weights.astype(np.float32), floats, None)
+        yield Contender("CLBlast f32", run, floats, None)
 
 
 def exact_sums(x: np.ndarray, weights: np.ndarray, stride: int) -> np.ndarray:
@@ -116,42 +119,53 @@ def exact_sums(x: np.ndarray, weights: np.ndarray, stride: int) -> np.ndarray:
     return np.stack(images).transpose(0, 2, 1, 3).reshape(*windows.shape[:3], -1)
 
 
+def in_turn(*steps: Callable[[], None]) -> Callable[[], None]:
+    def run() -> None:
+        for step in steps:
+            step()
+
+    return run
+
+
 def conv_contenders(
-    context: Any, dnnl: onednn.OneDnn | None, batch: int, shape: tuple[int, ...]
+    context: Any, dnnl: onednn.OneDnn | None, is_brief: bool, is_planar: bool, batch: int, shape: tuple[int, ...]
 ) -> Iterator[Contender]:
     side, inputs, outputs, kernel, stride, groups = shape
-    x = random_bytes((batch, side, side, inputs), np.uint8)
+    x_last = random_bytes((batch, side, side, inputs), np.uint8)
     weights = random_bytes((outputs, inputs // groups, kernel, kernel), np.int8)
     bias = RANDOM.integers(-9999, 9999, outputs, np.int32)
     scales = (RANDOM.uniform(0.005, 0.01, outputs) / weights[0].size ** 0.5).astype(np.float32)
-    sums = exact_sums(x, weights, stride)
-    expected = np.clip(np.rint((sums + bias).astype(np.float32) * scales), 0, 255)
+    sums = exact_sums(x_last, weights, stride)
+    y_last = aligned(sums.shape, np.uint8)
+    x, y = x_last, y_last
+    if is_planar:
+        sums = sums.transpose(0, 3, 1, 2)
+        x, y = aligned((batch, inputs, side, side), np.uint8), aligned(sums.shape, np.uint8)
+        x[...] = x_last.transpose(0, 3, 1, 2)
+    per_channel = (-1, 1, 1) if is_planar else (-1,)
+    values = (sums + bias.reshape(per_channel)).astype(np.float32) * scales.reshape(per_channel)
+    expected = np.clip(np.rint(values), 0, 255)
     window = {"strides": [stride] * 2, "pads": [kernel // 2] * 4}
-    planar = {**window, "groups": [groups]}
-    last = {**planar, "channels_last": True}
+    geometry = {**window, "groups": [groups], "channels_last": not is_planar}
     last_step: dict[str, Any] = {"bias": bias, "weight_scales": scales, "input_scale": 1.0, "output_scale": 1.0}
-    y = aligned(sums.shape, np.uint8)
-    yield Contender("clquant", layers.bind(context, x, weights, y, last, **last_step), y, expected)
+    yield Contender("clquant", layers.bind(context, x, weights, y, geometry, **last_step), y, expected)
     if dnnl:
+        run = dnnl.convolution(x_last, weights, bias, scales, stride, y_last)
+        # Its fast int8 kernels take only channels-last data, so it reorders before and after, as its manual advises.
+        if is_planar:
+            run = in_turn(dnnl.copy(x, x_last.transpose(0, 3, 1, 2)), run, dnnl.copy(y_last.transpose(0, 3, 1, 2), y))
         # It adds the bias after scaling, so exact sums may still round the other way.
-        yield Contender("oneDNN", dnnl.convolution(x, weights, bias, scales, stride, y), y, expected, True, slack=1)
+        yield Contender("oneDNN", run, y, expected, True, slack=1)
     one, zero = np.float32(1), np.uint8(0)
+    layout = {} if is_planar else {"domain": "com.microsoft", "channels_last": 1}
     for signs, stored, zero_point in both_signs(weights):
         constants = [one, zero, stored, scales, zero_point, one, zero, bias]
-        run = onnx_runner(
-            "QLinearConv", x, constants, y, domain="com.microsoft", channels_last=1, group=groups, **window
-        )
+        run = onnx_runner("QLinearConv", x, constants, y, group=groups, **layout, **window)
         yield Contender(f"QLinearConv {signs}", run, y, expected, True)
-
-    x_planar = np.ascontiguousarray(x.transpose(0, 3, 1, 2))
-    y_planar, sums_planar = (aligned(sums.transpose(0, 3, 1, 2).shape, dtype) for dtype in (np.uint8, np.int32))
-    run = layers.bind(context, x_planar, weights, y_planar, planar, **last_step)
-    yield Contender("clquant NCHW", run, y_planar.transpose(0, 2, 3, 1), expected)
-    run = onnx_runner("ConvInteger", x_planar, [weights], sums_planar, group=groups, **window)
-    yield Contender("ConvInteger NCHW", run, sums_planar.transpose(0, 2, 3, 1), sums)
-    floats = aligned(sums.shape, np.float32)
-    run = layers.bind(context, x.astype(np.float32), weights.astype(np.float32), floats, last)
-    yield Contender("CLBlast f32", run, floats, None)
+    if not is_brief and not is_planar:
+        floats = aligned(sums.shape, np.float32)
+        run = layers.bind(context, x.astype(np.float32), weights.astype(np.float32), floats, geometry)
+        yield Contender("CLBlast f32", run, floats, None)
 
 
 def burst(run: Callable[[], object]) -> float:
@@ -186,9 +200,9 @@ def report(title: str, cases: dict[str, Iterator[Contender]], shortest: float, a
     rows, ratios = [], []
     cells: dict[str, str] = {}
     for name, made in cases.items():
-        if arguments.only not in f"{title} {name}":
+        if not re.search(arguments.only, f"{title} {name}"):
             continue
-        cells, ours, peer = race(list(islice(made, 2 if arguments.brief else None)), arguments.rounds)
+        cells, ours, peer = race(list(made), arguments.rounds)
         if peer >= shortest:
             ratios.append(peer / ours)
         rows.append([name, f"{peer / ours:.2f}x" + ("" if peer >= shortest else " (not scored)"), *cells.values()])
@@ -200,9 +214,10 @@ def report(title: str, cases: dict[str, Iterator[Contender]], shortest: float, a
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="the cases whose table or name has this text")
+    parser.add_argument("--only", default="", help="the cases whose table or name matches this expression")
+    parser.add_argument("--shape", action="append", help="your own: SIDExINPUTSxOUTPUTSxKERNEL[xSTRIDE[xGROUPS]]")
     parser.add_argument("--variant", help="force clquant's variants, such as gemm.avx2")
-    parser.add_argument("--brief", action="store_true", help="time only clquant and the first peer")
+    parser.add_argument("--brief", action="store_true", help="leave out the float layers")
     parser.add_argument("--rounds", type=int, default=5, help="bursts for each contender; the best one counts")
     arguments = parser.parse_args()
     onednn.restart_with_its_runtime()
@@ -210,14 +225,17 @@ def main() -> None:
     dnnl = onednn.OneDnn() if onednn.LIBRARY.exists() else None
     if not dnnl:
         print("oneDNN is not installed, so the only peer is ONNX Runtime")
-    gemms = {f"{m} x {n} x {k}": gemm_contenders(context, dnnl, m, n, k) for m, n, k in GEMMS}
-    report("GEMM to i32", gemms, 0, arguments)
-    convolutions = {
-        f"{name}, batch {batch}": conv_contenders(context, dnnl, batch, shape)
-        for name, shape in CONVOLUTIONS.items()
-        for batch in (1, 16)
-    }
-    report("Convolution to u8", convolutions, SHORTEST_SCORED, arguments)
+    sides = (context, dnnl, arguments.brief)
+    if not arguments.shape:
+        report("GEMM to i32", {f"{m} x {n} x {k}": gemm_contenders(*sides, m, n, k) for m, n, k in GEMMS}, 0, arguments)
+    shapes = {text: (*map(int, text.split("x")), 1, 1)[:6] for text in arguments.shape or ()} or CONVOLUTIONS
+    for layout in ("NHWC", "NCHW"):
+        convolutions = {
+            f"{name}, batch {batch}": conv_contenders(*sides, layout == "NCHW", batch, shape)
+            for name, shape in shapes.items()
+            for batch in (1, 16)
+        }
+        report(f"Convolution to u8 in {layout}", convolutions, SHORTEST_SCORED, arguments)
 
 
 if __name__ == "__main__":

@@ -90,6 +90,12 @@ class OneDnn:
         self.runner(reorder, {SOURCE: self.memory(weights), TARGET: packed})()
         return packed
 
+    def copy(self, source: np.ndarray, target: np.ndarray) -> Callable[[], None]:
+        """Between two layouts of one shape."""
+        ends = (self.layout(source), self.engine, self.layout(target), self.engine)
+        reorder = self.create("reorder_primitive_desc_create", *ends, None)
+        return self.runner(reorder, {SOURCE: self.memory(source), TARGET: self.memory(target)})
+
     def matmul(self, x: np.ndarray, weights: np.ndarray, y: np.ndarray) -> Callable[[], None]:
         """`weights` is [K, N]."""
         layouts = (self.layout(x), self.any_layout(weights), None, self.layout(y))
