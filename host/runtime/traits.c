@@ -118,6 +118,7 @@ clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits
     traits->cache_bytes = ask_number(&device, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, sizeof(cl_ulong));
     traits->max_work_group = ask_number(&device, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof(size_t));
     traits->local_bytes = ask_number(&device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof(cl_ulong));
+    traits->vector_floats = (uint32_t)ask_number(&device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, sizeof(cl_uint));
     traits->is_amd_gpu =
         info->kind == CLQ_DEVICE_GPU && ask_number(&device, CL_DEVICE_VENDOR_ID, sizeof(cl_uint)) == AMD_VENDOR_ID;
     if (strstr(traits->extensions, "cl_nv_device_attribute_query"))

@@ -21,6 +21,10 @@ enum {
     CONV_GPU_ROW_LANES = 32, /* that share one output, when there are few rows */
 };
 
+/* A block of float patches, in gemm/float_tile.cl: whole tiles of six rows, in about 256 KiB. */
+#define CONV_FLOAT_ROW_STEP(depth) (((depth) + 31) / 16 * 16 | 16)
+#define CONV_FLOAT_BLOCK_ROWS(depth) ((depth) <= 512 ? 96 : 6 + 8192 / (depth)*6)
+
 BEGIN_ARGUMENTS
 
 typedef struct conv_axis {

@@ -22,6 +22,78 @@ INLINE void store_vector(uchar *target, vector value)
     *(unaligned_vector *)target = value;
 }
 
+#define LIMITED(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
+
+#if VECTOR_BYTES == 64
+typedef char byte_vector __attribute__((vector_size(64)));
+
+/* A vector from memory that ends at `end`. */
+INLINE vector load_before(const uchar *source, const uchar *end)
+{
+    if (__builtin_expect(source + VECTOR_BYTES <= end, 1))
+        return load_vector(source);
+    const byte_vector none = __builtin_astype((vector)0, byte_vector);
+    return __builtin_astype(
+        __builtin_ia32_loaddquqi512_mask((const byte_vector *)source, none, (1UL << (end - source)) - 1), vector);
+}
+
+/* Stores `count` bytes, or all if that is more. */
+INLINE void store_first(uchar *target, vector bytes, int count)
+{
+    __builtin_ia32_storedquqi512_mask((byte_vector *)target, __builtin_astype(bytes, byte_vector),
+                                      count < VECTOR_BYTES ? (1UL << count) - 1 : ~0UL);
+}
+
+INLINE vector repeat_sixteen(int4 bytes)
+{
+    return (vector)(bytes, bytes, bytes, bytes);
+}
+#else
+typedef int4 unaligned_half __attribute__((aligned(1), may_alias));
+typedef int unaligned_four __attribute__((aligned(1), may_alias));
+
+/* Fewer bytes than a vector, in pieces that may overlap. */
+static __attribute__((noinline)) void copy_few(uchar *restrict target, const uchar *restrict source, int count)
+{
+    if (count >= 16) {
+        *(unaligned_half *)target = *(const unaligned_half *)source;
+        *(unaligned_half *)(target + count - 16) = *(const unaligned_half *)(source + count - 16);
+    } else if (count >= 4) {
+#pragma unroll
+        for (int i = 0; i < 16; i += 4)
+            *(unaligned_four *)(target + min(i, count - 4)) = *(const unaligned_four *)(source + min(i, count - 4));
+    } else {
+#pragma unroll
+        for (int i = 0; i < 3; i++)
+            target[min(i, count - 1)] = source[min(i, count - 1)];
+    }
+}
+
+INLINE vector load_before(const uchar *source, const uchar *end)
+{
+    if (__builtin_expect(source + VECTOR_BYTES <= end, 1))
+        return load_vector(source);
+    vector bytes = 0;
+    copy_few((uchar *)&bytes, source, end - source);
+    return bytes;
+}
+
+INLINE void store_first(uchar *target, vector bytes, int count)
+{
+    if (__builtin_expect(count >= VECTOR_BYTES, 1)) {
+        store_vector(target, bytes);
+        return;
+    }
+    const vector spilled = bytes;
+    copy_few(target, (const uchar *)&spilled, count);
+}
+
+INLINE vector repeat_sixteen(int4 bytes)
+{
+    return (vector)(bytes, bytes);
+}
+#endif
+
 INLINE vector repeat_byte(int byte)
 {
     return (vector)(int)((uint)(uchar)byte * 0x01010101U);
@@ -43,6 +115,18 @@ DEFINE_INSTRUCTION(vpackssdw)
 DEFINE_INSTRUCTION(vpackuswb)
 DEFINE_INSTRUCTION(vpaddsw)
 DEFINE_INSTRUCTION(vpmaxub)
+DEFINE_INSTRUCTION(vpshufb)
+
+/* Makes words of a byte from each vector. Of each 16 bytes, the first four go to the first quarter, and so on. */
+INLINE void interleave_four(vector a, vector b, vector c, vector d, vector *quarters)
+{
+    const vector low = vpunpcklbw(a, b), high = vpunpckhbw(a, b);
+    const vector later_low = vpunpcklbw(c, d), later_high = vpunpckhbw(c, d);
+    quarters[0] = vpunpcklwd(low, later_low);
+    quarters[1] = vpunpckhwd(low, later_low);
+    quarters[2] = vpunpcklwd(high, later_high);
+    quarters[3] = vpunpckhwd(high, later_high);
+}
 
 /* Adds to each lane the two products of its signed 16-bit halves. */
 INLINE vector dot_shorts(vector sums, vector a, vector b)
@@ -90,14 +174,16 @@ INLINE vector scale_and_round(vector sums, __global const float *multipliers, fl
     return rounded;
 }
 
-/* Four vectors of sums to one of bytes. Each 16 bytes of it hold four lanes of each, in turn. */
-INLINE vector requantize(const vector *sums, __global const float *multipliers, const byte_range *range)
+/* Four vectors of sums to one of bytes, where only the first `count` matter. Each 16 bytes of it hold four lanes of each,
+ * in turn. */
+INLINE vector requantize(const vector *sums, const int count, __global const float *multipliers,
+                         const byte_range *range)
 {
     vector rounded[4];
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        rounded[i] = scale_and_round(sums[i], multipliers + i * LANES, range->greatest);
+        rounded[i] = i < count ? scale_and_round(sums[i], multipliers + i * LANES, range->greatest) : rounded[0];
     const vector low = vpaddsw(vpackssdw(rounded[0], rounded[1]), range->zero_point);
-    const vector high = vpaddsw(vpackssdw(rounded[2], rounded[3]), range->zero_point);
+    const vector high = count > 2 ? vpaddsw(vpackssdw(rounded[2], rounded[3]), range->zero_point) : low;
     return vpmaxub(vpackuswb(low, high), range->least) ^ range->flip;
 }

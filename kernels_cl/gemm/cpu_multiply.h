@@ -1,7 +1,6 @@
 /* The register tile: up to six rows of patches times one panel of weights. */
 #include "gemm/cpu_patches.h"
 
-#define TILE_ROWS 6
 #define TILE_VECTORS (VECTOR_BYTES / 16)
 #define PANEL_COLUMNS (TILE_VECTORS * LANES)
 #define PANEL_WORD_BYTES (PANEL_COLUMNS * WORD_VALUES)
@@ -27,12 +26,30 @@ INLINE vector dot_words(vector sums, vector values, vector weights)
 #endif
 }
 
+/* Planar input that the next block needs. Each tile fetches a few runs of it. */
+typedef struct upcoming_planes {
+    const uchar *next;
+    long step;
+    int bytes, left, each_tile;
+} upcoming_planes;
+
+INLINE void fetch_planes(upcoming_planes *planes)
+{
+    for (int turns = min(planes->left, planes->each_tile); turns > 0; turns--, planes->left--) {
+#pragma nounroll
+        for (int at = 0; at < planes->bytes; at += 64)
+            __builtin_prefetch(planes->next + at, 0, 2);
+        planes->next += planes->step;
+    }
+}
+
 typedef struct panel {
     const uchar *weights;
     const vector *offsets;
-    long bytes, segment_bytes;
-    int vectors;                    /* that hold real columns */
+    long bytes;
+    int columns;                    /* that are real */
     const uchar *ahead, *ahead_end; /* what is needed next, which each tile fetches a part of */
+    upcoming_planes *planes;
 } panel;
 
 /* Where rows of sums go: as they are, or as bytes if there are multipliers. */
@@ -46,78 +63,115 @@ typedef struct destination {
 /* The compiler unrolls before it inlines, so a loop needs a bound that is constant even then. */
 #define foreach(index, count, most) _Pragma("unroll") for (int index = 0; index < (most); index++) if (index < (count))
 
-/* `rows` and `vectors` are constants, so the sums stay in registers. */
-INLINE void multiply_tile(int first_row, const patches *block, const panel *p, const destination *to, const int rows,
-                          const int vectors)
+INLINE void store_row_bytes(uchar *target, vector bytes, int columns)
+{
+#if TILE_VECTORS == 4
+    store_first(target, bytes.s048c159d26ae37bf, columns);
+#else
+    const vector ordered = bytes.s04150415;
+    if (columns == PANEL_COLUMNS)
+        *(unaligned_int4 *)target = ordered.lo;
+    else
+        store_first(target, ordered, columns);
+#endif
+}
+
+/* Multiplies the `part` of the patches of the rows in `order`. `rows` and `vectors` are constants, so the sums stay in
+ * registers. */
+INLINE void multiply_tile(const int *order, const patches *block, const extent *part, const panel *p,
+                          const destination *to, const int rows, const int vectors)
 {
     vector sums[TILE_ROWS][TILE_VECTORS];
     const uchar *starts[TILE_ROWS];
     foreach (r, rows, TILE_ROWS) {
-        starts[r] = block->starts[first_row + r];
+        starts[r] = block->starts[order[r]];
         foreach (v, vectors, TILE_VECTORS)
             sums[r][v] = p->offsets[v];
     }
-    const long word_step = block->word_step;
-    const uchar *word = p->weights;
+    const extent *whole = &block->extents[INSIDE];
     const uchar *ahead = p->ahead;
+    int ky = part->first_row, segment = part->first_segment;
     do {
-        const uchar *end = word + p->segment_bytes;
-        long at = 0;
+        const uchar *word =
+            p->weights + ((ky * whole->segments + segment) * whole->words + part->first_word) * (long)PANEL_WORD_BYTES;
+        long at = ky * block->row_step + segment * block->segment_step + 4 * part->first_word;
+        const long end = at + 4 * part->words;
 #pragma nounroll
         do {
             vector weights[TILE_VECTORS];
             foreach (v, vectors, TILE_VECTORS)
                 weights[v] = load_weights(word, v);
-            if (rows == TILE_ROWS)
+            if (rows >= TILE_ROWS - 1)
                 __builtin_prefetch(ahead, 0, 2);
             foreach (r, rows, TILE_ROWS) {
                 const vector values = *(const unaligned_word *)(starts[r] + at);
                 foreach (v, vectors, TILE_VECTORS)
                     sums[r][v] = dot_words(sums[r][v], values, weights[v]);
             }
-            at += word_step;
+            at += 4;
             ahead += PANEL_WORD_BYTES / 8;
             word += PANEL_WORD_BYTES;
-        } while (word != end);
+        } while (at != end);
+        if (++segment == part->first_segment + part->segments) {
+            segment = part->first_segment;
+            ky++;
+        }
+    } while (ky < part->first_row + part->rows);
+    if (to->multipliers) {
         foreach (r, rows, TILE_ROWS)
-            starts[r] += block->segment_steps[first_row + r];
-    } while (word != p->weights + p->bytes);
-#if TILE_VECTORS == 4
-    if (vectors == TILE_VECTORS && to->multipliers) {
-        foreach (r, rows, TILE_ROWS)
-            store_vector(to->first + r * to->row_step,
-                         requantize(sums[r], to->multipliers, to->range).s048c159d26ae37bf);
+            store_row_bytes(to->first + order[r] * to->row_step,
+                            requantize(sums[r], vectors, to->multipliers, to->range), p->columns);
         return;
     }
-#endif
     foreach (r, rows, TILE_ROWS)
         foreach (v, vectors, TILE_VECTORS)
-            store_vector(to->first + r * to->row_step + v * VECTOR_BYTES, sums[r][v]);
+            store_vector(to->first + order[r] * to->row_step + v * VECTOR_BYTES, sums[r][v]);
 }
 
-/* Writes rows of PANEL_COLUMNS sums, of which only the real columns are sure to be set. */
-static __attribute__((noinline)) void multiply_rows(const patches *restrict block, int first_row, int rows,
-                                                    panel *restrict p, const destination *restrict given)
+/* A narrow panel has only tiles of full height, so a lower one repeats its last row. */
+INLINE void multiply_narrow_tile(const int *order, int rows, const patches *block, const extent *part, const panel *p,
+                                 const destination *to)
 {
-    destination to = *given;
-    while (rows > 0) {
-        const int taken = rows >= TILE_ROWS ? TILE_ROWS : rows >= 4 ? 4 : min(rows, 2);
-        if (taken == TILE_ROWS && p->vectors == 1)
-            multiply_tile(first_row, block, p, &to, TILE_ROWS, 1);
-        else if (taken == TILE_ROWS && p->vectors == 2 && TILE_VECTORS > 2)
-            multiply_tile(first_row, block, p, &to, TILE_ROWS, 2);
-        else if (taken == TILE_ROWS)
-            multiply_tile(first_row, block, p, &to, TILE_ROWS, TILE_VECTORS);
-        else if (taken == 4)
-            multiply_tile(first_row, block, p, &to, 4, TILE_VECTORS);
-        else if (taken == 2)
-            multiply_tile(first_row, block, p, &to, 2, TILE_VECTORS);
-        else
-            multiply_tile(first_row, block, p, &to, 1, TILE_VECTORS);
-        if (p->ahead + p->bytes / 8 < p->ahead_end)
-            p->ahead += p->bytes / 8;
-        first_row += taken;
-        rows -= taken;
-        to.first += taken * to.row_step;
+    int repeated[TILE_ROWS];
+    foreach (r, TILE_ROWS, TILE_ROWS)
+        repeated[r] = order[min(r, rows - 1)];
+    if (p->columns <= LANES || TILE_VECTORS == 2)
+        multiply_tile(repeated, block, part, p, to, TILE_ROWS, 1);
+    else if (p->columns <= 2 * LANES)
+        multiply_tile(repeated, block, part, p, to, TILE_ROWS, 2);
+    else
+        multiply_tile(repeated, block, part, p, to, TILE_ROWS, 3);
+}
+
+/* Writes a row for each of the block's. Rows of sums need room for PANEL_COLUMNS, though only the real are sure to be
+ * set. */
+static __attribute__((noinline)) void multiply_block(const patches *restrict block, panel *restrict p,
+                                                     const destination *restrict to)
+{
+    for (int region = 0, row = 0; region < REGIONS; region++) {
+        const extent *part = &block->extents[region];
+        for (int left; (left = block->region_ends[region] - row) > 0;) {
+            /* Low tiles are slow, so the last two share what is left. */
+            const int rows = left <= TILE_ROWS ? left : min((left + 1) / 2, TILE_ROWS);
+            const int *order = block->order + row;
+            if (p->columns <= PANEL_COLUMNS - LANES && rows > 2)
+                multiply_narrow_tile(order, rows, block, part, p, to);
+            else if (rows == 6)
+                multiply_tile(order, block, part, p, to, 6, TILE_VECTORS);
+            else if (rows == 5)
+                multiply_tile(order, block, part, p, to, 5, TILE_VECTORS);
+            else if (rows == 4)
+                multiply_tile(order, block, part, p, to, 4, TILE_VECTORS);
+            else if (rows == 3)
+                multiply_tile(order, block, part, p, to, 3, TILE_VECTORS);
+            else if (rows == 2)
+                multiply_tile(order, block, part, p, to, 2, TILE_VECTORS);
+            else
+                multiply_tile(order, block, part, p, to, 1, TILE_VECTORS);
+            if (p->ahead + p->bytes / 8 < p->ahead_end)
+                p->ahead += p->bytes / 8;
+            fetch_planes(p->planes);
+            row += rows;
+        }
     }
 }

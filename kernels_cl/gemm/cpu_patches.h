@@ -1,232 +1,227 @@
-/* A block of the im2col matrix on a CPU. Values are unsigned: bytes with VNNI, 16 bits without.
- * A word is the four bytes that one multiply instruction takes from a patch. A patch has a segment of whole words for
- * each row of the kernel, so one that needs no padding or converting can be read where it lies in the input. */
-#include "conv/pixel_runs.h"
-#include "conv/x86.h"
+/* The patches of a block of pixels on x86. Values are unsigned: bytes with VNNI, 16 bits without.
+ * A word is the four bytes that one multiply instruction takes from a patch. A patch is a segment of whole words for
+ * each row of the kernel, or for each tap if the taps of a row are apart. It is read where it lies: in the input if
+ * that needs no padding or converting, and otherwise in a staged copy. */
+#define STAGED_BYTES (VNNI ? 1 : 2)
+#include "conv/staging.h"
 
-#define VALUE_BYTES (VNNI ? 1 : 2)
-#define WORD_VALUES (4 / VALUE_BYTES)
-#define VECTOR_VALUES (VECTOR_BYTES / VALUE_BYTES)
+#define WORD_VALUES (4 / STAGED_BYTES)
+#define TILE_ROWS 6
+#define BLOCK_VALUES (TILE_ROWS * CONV_CPU_MAX_DEPTH)
+#define CACHED_BLOCK_BYTES (288 << 10)
+#define LEAST_EDGE_ROWS 4    /* fewer do not pay for a tile of their own */
+#define LEAST_EDGE_DEPTH 256 /* nor do shorter sums pay for the sorting */
 
-/* Gathering writes whole vectors, so it may go this far past a block. */
-#define PATCH_SLACK 128
+typedef int unaligned_word __attribute__((aligned(1), may_alias));
+
+/* The pixels on an edge of the image can skip the taps in the padding, if that is zero. */
+enum {
+    INSIDE,
+    TOP_EDGE,
+    BOTTOM_EDGE,
+    LEFT_EDGE,
+    RIGHT_EDGE,
+    REGIONS
+};
+
+/* A part of a patch. */
+typedef struct extent {
+    int first_row, rows;
+    int first_segment, segments; /* of each row */
+    int first_word, words;       /* of each segment */
+} extent;
 
 typedef struct patches {
     const uchar *starts[BLOCK_ROWS];
-    long segment_steps[BLOCK_ROWS]; /* in bytes, as is */
-    long word_step;
+    long row_step, segment_step; /* in bytes */
+    int order[BLOCK_ROWS];       /* the block's rows, region by region */
+    int region_ends[REGIONS];
+    extent extents[REGIONS]; /* that of INSIDE is the whole patch */
 } patches;
 
-#if VNNI
-typedef uchar patch_value;
-#else
-typedef ushort patch_value;
-#endif
-typedef int unaligned_word __attribute__((aligned(1), may_alias));
-typedef uchar input_vector __attribute__((ext_vector_type(VECTOR_VALUES)));
-typedef input_vector unaligned_input __attribute__((aligned(1)));
-typedef patch_value patch_vector __attribute__((ext_vector_type(VECTOR_VALUES)));
-typedef patch_vector unaligned_patch __attribute__((aligned(1)));
+/* How blocks are cut into rectangles of outputs. One of several rows has their whole width. */
+typedef struct blocking {
+    int rows, height, width;
+    staging layout;
+    bool skips_padding;
+} blocking;
+
+INLINE bool has_adjacent_taps(const conv_arguments *a)
+{
+    return a->x.taps == 1 || a->x.dilation == 1;
+}
+
+INLINE int words_for(int values)
+{
+    return (uint)(values + WORD_VALUES - 1) / WORD_VALUES;
+}
 
 INLINE int segment_values(const conv_arguments *a)
 {
-    return a->x.taps * a->group_inputs;
+    return (has_adjacent_taps(a) ? a->x.taps : 1) * a->group_inputs;
 }
 
-INLINE int segment_words(const conv_arguments *a)
+INLINE extent whole_patch(const conv_arguments *a)
 {
-    return (uint)(segment_values(a) + WORD_VALUES - 1) / WORD_VALUES;
+    return (extent){0, a->y.taps, 0, has_adjacent_taps(a) ? 1 : a->x.taps, 0, words_for(segment_values(a))};
 }
 
-INLINE int patch_words(const conv_arguments *a)
+/* Of the first output's taps, how many are in the padding; and of the last's, how many are not. One always counts. */
+INLINE int2 edge_taps(const conv_axis *axis)
 {
-    return a->y.taps * segment_words(a);
+    const long beyond = axis->input + (long)axis->pad - (axis->output - 1L) * axis->stride;
+    return (int2)((int)LIMITED((axis->pad + (axis->dilation - 1L)) / axis->dilation, 0, axis->taps - 1),
+                  (int)LIMITED((beyond + axis->dilation - 1) / axis->dilation, 1, axis->taps));
 }
 
-INLINE int gathered_row_bytes(const conv_arguments *a)
+INLINE void find_extents(const conv_arguments *a, extent *extents)
 {
-    return round_up(4 * patch_words(a), 64);
-}
-
-/* Reads and writes up to a vector more than `count`. */
-INLINE void copy_values(patch_value *target, const uchar *source, int count, uchar flip)
-{
-    int i = 0;
-#pragma nounroll
-    do {
-        const input_vector values = *(const unaligned_input *)(source + i) ^ flip;
-        *(unaligned_patch *)(target + i) = __builtin_convertvector(values, patch_vector);
-        i += VECTOR_VALUES;
-    } while (i < count);
-}
-
-INLINE void fill_values(patch_value *target, patch_value value, int count)
-{
-#pragma nounroll
-    for (int i = 0; i < count; i += VECTOR_VALUES)
-        *(unaligned_patch *)(target + i) = (patch_vector)value;
-}
-
-/* Whether a segment's values lie side by side in the input. */
-INLINE bool has_adjacent_taps(const conv_arguments *a)
-{
-    return a->channel_step == 1 && (a->x.taps == 1 || a->x.dilation * a->x.step == a->group_inputs);
-}
-
-INLINE void gather_values(const conv_arguments *a, const uchar *input, long offset, int count, patch_value *target)
-{
-    if (a->channel_step == 1 && offset + count + VECTOR_VALUES <= a->input_bytes) {
-        copy_values(target, input + offset, count, a->input_flip);
-        return;
-    }
-#pragma nounroll
-    for (int c = 0; c < count; c++)
-        target[c] = input[offset + c * a->channel_step] ^ a->input_flip;
-}
-
-/* For any window: padded, at the end of the input's memory, or with its taps or channels apart. */
-static __attribute__((noinline)) void gather_patch(const conv_arguments *restrict a, const uchar *input, window w,
-                                                   uchar *restrict patch)
-{
-    int first = 0, end = a->x.taps;
-    while (first < end && w.x + first * a->x.dilation < 0)
-        first++;
-    while (first < end && w.x + (end - 1) * a->x.dilation >= a->x.input)
-        end--;
-    const int channels = a->group_inputs, together = has_adjacent_taps(a) ? end - first : 1;
-    for (int ky = 0; ky < a->y.taps; ky++, patch += 4 * segment_words(a)) {
-        patch_value *target = (patch_value *)patch;
-        if (!has_row(a, w, ky)) {
-            fill_values(target, a->input_zero_point, segment_values(a));
-            continue;
-        }
-        fill_values(target, a->input_zero_point, first * channels);
-        for (int kx = first; kx < end; kx += together)
-            gather_values(a, input, tap_offset(a, w, ky, kx), together * channels, target + kx * channels);
-        fill_values(target + end * channels, a->input_zero_point, (a->x.taps - end) * channels);
+    for (int region = 0; region < REGIONS; region++)
+        extents[region] = whole_patch(a);
+    const int2 down = edge_taps(&a->y), across = edge_taps(&a->x);
+    extents[TOP_EDGE].rows -= extents[TOP_EDGE].first_row = down.x;
+    extents[BOTTOM_EDGE].rows = down.y;
+    if (has_adjacent_taps(a)) {
+        extents[LEFT_EDGE].words -= extents[LEFT_EDGE].first_word = across.x * a->group_inputs / WORD_VALUES;
+        extents[RIGHT_EDGE].words = words_for(across.y * a->group_inputs);
+    } else {
+        extents[LEFT_EDGE].segments -= extents[LEFT_EDGE].first_segment = across.x;
+        extents[RIGHT_EDGE].segments = across.y;
     }
 }
 
-/* Channels-last input: a patch stays in the input if it can, and otherwise becomes a row of the block. */
-static __attribute__((noinline)) void gather_rows(const conv_arguments *restrict a, const uchar *input, int group,
-                                                  int first_pixel, int rows, uchar *restrict block,
-                                                  patches *restrict result)
+/* For a work-item that has `pixels` to make, in blocks of one size. */
+INLINE blocking blocking_for(const conv_arguments *a, int pixels)
 {
-    const long input_step = a->y.dilation * a->y.step, gathered_step = 4 * segment_words(a);
-    const long reach = (a->y.taps - 1) * input_step + segment_values(a) + VECTOR_VALUES;
-    const uint inner_width = max(a->x.input - (a->x.taps - 1) * a->x.dilation, 0);
-    const bool can_stay = VNNI && !a->input_flip;
-    result->word_step = 4;
-    place at = place_of(a, first_pixel);
+    const int fitting = CACHED_BLOCK_BYTES / STAGED_BYTES / a->group_inputs / TILE_ROWS * TILE_ROWS;
+    const int most = clamp(fitting, TILE_ROWS, BLOCK_ROWS), blocks = (pixels + most - 1) / most;
+    blocking b = {round_up((pixels + blocks - 1) / blocks, TILE_ROWS), 1};
+    b.width = min(a->x.output, b.rows);
+    while (!fits(a, 1, b.width, a->group_inputs, BLOCK_VALUES))
+        b.width /= 2;
+    if (b.width == a->x.output)
+        b.height = min(a->y.output, b.rows / b.width + 2);
+    while (!fits(a, b.height, b.width, a->group_inputs, BLOCK_VALUES))
+        b.height /= 2;
+    b.layout = staging_for(a, b.height, b.width, a->group_inputs);
+    b.skips_padding = a->input_zero_point == 0 && a->depth >= LEAST_EDGE_DEPTH && (a->y.pad || a->x.pad);
+    return b;
+}
+
+/* The starts of `count` pixels from x on, of rows that are `width` long. */
+INLINE void list_starts(const uchar **starts, int count, const uchar *line, int x, int width, long x_step, long y_step)
+{
+    for (const uchar **end = starts + count; starts < end; x = 0, line += y_step) {
+        const uchar *start = line + x * x_step;
+#pragma clang loop vectorize(disable) unroll_count(2)
+        for (const uchar **stop = starts + min((long)(end - starts), (long)(width - x)); starts < stop; start += x_step)
+            *starts++ = start;
+    }
+}
+
+INLINE bool is_unpadded(const conv_axis *axis)
+{
+    return axis->pad == 0 && staged_length(axis, axis->dilation, axis->output) <= axis->input;
+}
+
+/* Fails if the patches cannot be read in the input, as where a last word would pass its end. */
+INLINE bool find_in_input(const conv_arguments *a, const uchar *input, int group, int first_pixel, int rows,
+                          patches *result)
+{
+    const bool has_segments = !has_adjacent_taps(a) || a->x.taps == 1 || a->x.step == a->group_inputs;
+    if (!VNNI || a->input_flip || a->channel_step != 1 || !has_segments || !is_unpadded(&a->y) || !is_unpadded(&a->x))
+        return false;
+    result->row_step = a->y.dilation * a->y.step;
+    result->segment_step = a->x.dilation * a->x.step;
+    const extent *whole = &result->extents[INSIDE];
+    const long last_window = (a->pixels / a->plane - 1) * a->image_step + (a->y.output - 1L) * a->y.stride * a->y.step +
+                             (a->x.output - 1L) * a->x.stride * a->x.step + group * a->group_inputs;
+    const long reach =
+        (whole->rows - 1) * result->row_step + (whole->segments - 1) * result->segment_step + 4 * whole->words;
     for (int row = 0; row < rows;) {
-        const int count = min(rows - row, a->x.output - at.x);
-        window w = window_at(a, at, group * a->group_inputs);
-        const bool has_runs = has_adjacent_taps(a) && has_row(a, w, 0) && has_row(a, w, a->y.taps - 1);
-        const long last_offset = has_runs ? a->input_bytes - reach : LONG_MIN;
-        advance(a, &at, count);
-        for (const int end = row + count; row < end; row++, w.x += a->x.stride, w.offset += a->x.stride * a->x.step) {
-            const bool is_inner = (uint)w.x < inner_width && w.offset <= last_offset;
-            if (is_inner && can_stay) {
-                result->starts[row] = input + w.offset;
-                result->segment_steps[row] = input_step;
-                continue;
-            }
-            if (is_inner)
-#pragma nounroll
-                for (int ky = 0; ky < a->y.taps; ky++)
-                    copy_values((patch_value *)(block + ky * gathered_step), input + w.offset + ky * input_step,
-                                segment_values(a), a->input_flip);
-            else
-                gather_patch(a, input, w, block);
-            result->starts[row] = block;
-            result->segment_steps[row] = gathered_step;
-            block += gathered_row_bytes(a);
-        }
-    }
-}
-
-/* One word for each of 16 pixels, from channels `channel_step` apart. */
-INLINE int16 load_words(const uchar *source, long channel_step, long step)
-{
-    int16 words = 0;
-#pragma unroll
-    for (int i = 0; i < WORD_VALUES; i++)
-        words |= load_run(source + i * channel_step, step) << (8 * VALUE_BYTES * i);
-    return words;
-}
-
-typedef int16 unaligned_int16 __attribute__((aligned(4), may_alias));
-
-/* The patches of up to 16 pixels of one output row. `safe_step` is a constant: the step between the pixels if
- * load_run() may read every tap, and otherwise 0. */
-INLINE void gather_run(const conv_arguments *a, const uchar *input, window w, uchar *target, long word_step,
-                       const int safe_step)
-{
-    const uint each_value = VNNI ? 0x01010101U : 0x10001U;
-    const long step = safe_step ? safe_step : a->x.stride * a->x.step;
-    for (int ky = 0; ky < a->y.taps; ky++) {
-        int16 words = 0;
-        int filled = 0;
-        for (int kx = 0; kx < a->x.taps; kx++) {
-            const int16 inside = lanes_with_tap(a, w, ky, kx);
-            long offset = tap_offset(a, w, ky, kx);
-            int left = a->group_inputs;
-            if (filled == 0 && (safe_step || can_load_runs(a, offset, offset + (left - 1) * a->channel_step, step))) {
-                for (; left >= WORD_VALUES; left -= WORD_VALUES, offset += WORD_VALUES * a->channel_step) {
-                    const int16 whole = load_words(input + offset, a->channel_step, step);
-                    *(unaligned_int16 *)target =
-                        inside ? whole ^ (int)(a->input_flip * each_value) : (int16)(a->input_zero_point * each_value);
-                    target += word_step;
-                }
-            }
-            for (; left > 0; left--, offset += a->channel_step) {
-                const int16 values = safe_step ? load_run(input + offset, step) : load_any_run(a, input, offset, step);
-                words |= (inside ? values ^ a->input_flip : (int16)a->input_zero_point) << (8 * VALUE_BYTES * filled);
-                if (++filled < WORD_VALUES)
-                    continue;
-                *(unaligned_int16 *)target = words;
-                target += word_step;
-                words = filled = 0;
-            }
-        }
-        if (filled) {
-            *(unaligned_int16 *)target = words;
-            target += word_step;
-        }
-    }
-}
-
-/* An odd number of cache lines, with room for a run that starts at the last row. */
-INLINE int interleaved_word_step(int rows)
-{
-    return round_up(rows + 15, 16) * 4 | 64;
-}
-
-/* Planar input: the block has word 0 of every patch, then word 1, and so on. */
-static __attribute__((noinline)) void gather_interleaved(const conv_arguments *restrict a, const uchar *input,
-                                                         int group, int first_pixel, int rows, uchar *restrict block,
-                                                         patches *restrict result)
-{
-    const long word_step = result->word_step = interleaved_word_step(rows);
-    for (int row = 0; row < rows; row++) {
-        result->starts[row] = block + 4 * row;
-        result->segment_steps[row] = segment_words(a) * word_step;
-    }
-    place at = place_of(a, first_pixel);
-    for (int row = 0; row < rows;) {
-        const int count = min(16, a->x.output - at.x);
-        const window w = window_at(a, at, group * a->group_inputs);
-        const long last = tap_offset(a, w, a->y.taps - 1, a->x.taps - 1) + (a->group_inputs - 1) * a->channel_step;
-        const long step = a->x.stride * a->x.step;
-        if (!can_load_runs(a, w.offset, last, step))
-            gather_run(a, input, w, block + 4 * row, word_step, 0);
-        else if (step == 1)
-            gather_run(a, input, w, block + 4 * row, word_step, 1);
-        else
-            gather_run(a, input, w, block + 4 * row, word_step, 2);
-        advance(a, &at, count);
+        const place at = place_of(a, first_pixel + row);
+        const int count = min(rows - row, a->plane - at.y * a->x.output - at.x);
+        const window line = window_at(a, (place){at.image, at.y, 0}, group * a->group_inputs);
+        list_starts(result->starts + row, count, input + line.offset, at.x, a->x.output, a->x.stride * a->x.step,
+                    a->y.stride * a->y.step);
         row += count;
     }
+    for (int row = 0; last_window + reach > a->input_bytes && row < rows; row++)
+        if (result->starts[row] + reach > input + a->input_bytes)
+            return false;
+    return true;
+}
+
+/* Stages rectangles while they fit in the block. Returns how many of the rows they cover. */
+INLINE int stage_block(const conv_arguments *a, const blocking *b, const uchar *input, int group, int first_pixel,
+                       int rows, staged_value *block, patches *result)
+{
+    const staging *s = &b->layout;
+    const long pixel_bytes = s->pixel_values * STAGED_BYTES, row_bytes = s->row_values * STAGED_BYTES;
+    result->row_step = s->y_pitch * row_bytes;
+    result->segment_step = s->x_pitch * pixel_bytes;
+    int row = 0;
+    for (long used = 0; row < rows;) {
+        const place at = place_of(a, first_pixel + row);
+        const int to_row_end = a->x.output - at.x;
+        const bool is_one_row = b->height == 1 || at.y == a->y.output - 1 || rows - row <= to_row_end;
+        const int most = is_one_row ? min(b->width, to_row_end) : min(b->height, a->y.output - at.y) * b->width - at.x;
+        const int count = min(rows - row, most), skipped = is_one_row ? 0 : at.x;
+        const int width = is_one_row ? count : b->width, height = (skipped + count + width - 1) / width;
+        const long values = (staged_length(&a->y, s->y_pitch, height) - 1) * s->row_values +
+                            staged_length(&a->x, s->x_pitch, width) * s->pixel_values;
+        if (used + values > BLOCK_VALUES)
+            break;
+        stage(a, s, input, (place){at.image, at.y, at.x - skipped}, group * a->group_inputs, height, width,
+              block + used);
+        list_starts(result->starts + row, count, (const uchar *)(block + used), skipped, width,
+                    a->x.stride * pixel_bytes, a->y.stride * row_bytes);
+        used += (values + VECTOR_VALUES - 1) & -VECTOR_VALUES;
+        row += count;
+    }
+    return row;
+}
+
+INLINE void sort_by_region(const conv_arguments *a, int first_pixel, int rows, patches *result)
+{
+    uchar regions[BLOCK_ROWS];
+    int counts[REGIONS] = {0}, next[REGIONS];
+    place at = place_of(a, first_pixel);
+    for (int row = 0; row < rows; row++, advance(a, &at, 1)) {
+        regions[row] = at.y == 0                 ? TOP_EDGE
+                       : at.y == a->y.output - 1 ? BOTTOM_EDGE
+                       : at.x == 0               ? LEFT_EDGE
+                       : at.x == a->x.output - 1 ? RIGHT_EDGE
+                                                 : INSIDE;
+        if (regions[row] != INSIDE)
+            counts[regions[row]]++;
+    }
+    for (int region = REGIONS - 1, end = rows; region >= INSIDE; region--) {
+        result->region_ends[region] = end;
+        end -= counts[region] < LEAST_EDGE_ROWS ? 0 : counts[region];
+        next[region] = end;
+    }
+    int inside = 0;
+    for (int row = 0; row < rows; row++) {
+        if (counts[regions[row]] < LEAST_EDGE_ROWS)
+            result->order[inside++] = row;
+        else
+            result->order[next[regions[row]]++] = row;
+    }
+}
+
+/* Returns how many of the rows it found room for. */
+static __attribute__((noinline)) int gather(const conv_arguments *restrict a, const blocking *restrict b,
+                                            const uchar *input, int group, int first_pixel, int rows,
+                                            staged_value *restrict block, patches *restrict result)
+{
+    if (!find_in_input(a, input, group, first_pixel, rows, result))
+        rows = stage_block(a, b, input, group, first_pixel, rows, block, result);
+    for (int region = 0; region < REGIONS; region++)
+        result->region_ends[region] = rows;
+    if (b->skips_padding)
+        sort_by_region(a, first_pixel, rows, result);
+    return rows;
 }
 
 /* Two 16-bit sums of a word's values. */
@@ -236,20 +231,24 @@ static __attribute__((noinline)) void gather_interleaved(const conv_arguments *r
 static __attribute__((noinline)) void sum_rows(const conv_arguments *restrict a, const patches *block, int rows,
                                                int *restrict row_sums)
 {
+    const extent whole = block->extents[INSIDE];
     const int whole_words = segment_values(a) / WORD_VALUES;
-    const uint last_mask = (1U << segment_values(a) % WORD_VALUES * VALUE_BYTES * 8) - 1;
+    const uint last_mask = (1U << segment_values(a) % WORD_VALUES * STAGED_BYTES * 8) - 1;
     for (int row = 0; row < rows; row++) {
         vector sums = 0;
         int sum = 0;
-        for (int ky = 0; ky < a->y.taps; ky++) {
-            const uchar *first = block->starts[row] + ky * block->segment_steps[row];
-            int word = 0;
-            for (; block->word_step == 4 && word + LANES <= whole_words; word += LANES)
-                sums = dot_shorts(sums, HALF_SUMS(load_vector(first + 4 * word)), 0x10001);
-            for (; word < segment_words(a); word++) {
-                const uint values = *(const unaligned_word *)(first + word * block->word_step);
-                const uint halves = HALF_SUMS(word < whole_words ? values : values & last_mask);
-                sum += (halves & 0xFFFF) + (halves >> 16);
+        for (int ky = 0; ky < whole.rows; ky++) {
+            for (int segment = 0; segment < whole.segments; segment++) {
+                const uchar *first = block->starts[row] + ky * block->row_step + segment * block->segment_step;
+                int word = 0;
+                for (; word + LANES <= whole_words; word += LANES)
+                    sums = dot_shorts(sums, HALF_SUMS(load_vector(first + 4 * word)), 0x10001);
+#pragma clang loop vectorize(disable) unroll(disable)
+                for (; word < whole.words; word++) {
+                    const uint values = *(const unaligned_word *)(first + 4 * word);
+                    const uint halves = HALF_SUMS(word < whole_words ? values : values & last_mask);
+                    sum += (halves & 0xFFFF) + (halves >> 16);
+                }
             }
         }
 #pragma unroll

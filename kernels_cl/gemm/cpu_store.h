@@ -56,40 +56,17 @@ INLINE void transpose(const int16 *sums, int16 *columns)
     }
 }
 
-#if TILE_VECTORS == 4
-/* 16 pixels of a whole panel: requantizing first leaves a quarter as much to transpose. */
-INLINE void store_planar_bytes(const conv_arguments *a, const vector *sums, __global const float *multipliers,
-                               uchar *target)
+/* From rows of bytes, a vector apart. */
+INLINE void store_planar_bytes(const conv_arguments *a, const strip *s, __global uchar *output)
 {
-    const byte_range range = byte_range_of(a);
-    const long plane = a->plane;
-    vector bytes[16];
-#pragma unroll
-    for (int row = 0; row < 16; row++)
-        bytes[row] = requantize(sums + 4 * row, multipliers, &range);
-#pragma unroll
-    for (int round = 0; round < 4; round++) {
-        vector woven[16];
-#pragma unroll
-        for (int i = 0; i < 8; i++) {
-            woven[2 * i] = vpunpcklbw(bytes[i], bytes[i + 8]);
-            woven[2 * i + 1] = vpunpckhbw(bytes[i], bytes[i + 8]);
-        }
-#pragma unroll
-        for (int i = 0; i < 16; i++)
-            bytes[i] = woven[i];
-    }
-    typedef int4 unaligned_int4 __attribute__((aligned(1), may_alias));
-#pragma unroll
-    for (int i = 0; i < 16; i++) {
-        uchar *first = target + (i / 4 * 16 + i % 4) * plane;
-        *(unaligned_int4 *)first = bytes[i].s0123;
-        *(unaligned_int4 *)(first + 4 * plane) = bytes[i].s4567;
-        *(unaligned_int4 *)(first + 8 * plane) = bytes[i].s89ab;
-        *(unaligned_int4 *)(first + 12 * plane) = bytes[i].scdef;
+    for (int row = 0; row < s->rows;) {
+        const int pixel = s->first_pixel + row;
+        const int count = min(s->rows - row, a->plane - pixel % a->plane);
+        pixels_to_planes((const uchar *)s->sums + row * VECTOR_BYTES, count, s->columns,
+                         PLAIN(output) + output_index(a, pixel, s->first_channel), a->plane);
+        row += count;
     }
 }
-#endif
 
 /* Reads up to 15 rows past the strip. */
 static __attribute__((noinline)) void store_planar(const conv_arguments *restrict a, const strip *restrict s,
@@ -99,13 +76,6 @@ static __attribute__((noinline)) void store_planar(const conv_arguments *restric
         const int pixel = s->first_pixel + row;
         const int count = min(min(16, s->rows - row), a->plane - pixel % a->plane);
         long index = output_index(a, pixel, s->first_channel);
-#if TILE_VECTORS == 4
-        if (a->output_kind == CONV_OUTPUT_BYTES && count == 16 && s->columns == PANEL_COLUMNS) {
-            store_planar_bytes(a, s->sums + 4 * row, s->multipliers, PLAIN(output) + index);
-            row += count;
-            continue;
-        }
-#endif
         for (int column = 0; column < s->columns; column += 16) {
             int16 columns[16];
             transpose(s->sums + row * PANEL_SIXTEENS + column / 16, columns);

@@ -1,32 +1,11 @@
 /* Integer GEMM and convolution for x86. A work-item takes a share of the pixels and of the panels of one group. It
- * gathers the patches of a block of pixels on its stack, and multiplies them by each panel in turn.
+ * stages the input of a block of pixels on its stack, and multiplies the patches by each panel in turn.
  * Defined by: reference/convolution.c, bit for bit.
- * Options:    VECTOR_BYTES, VNNI, BLOCK_ROWS (a multiple of 6).
+ * Options:    VECTOR_BYTES, VNNI, BLOCK_ROWS (a multiple of 6, at least 48).
  * Assumes:    a padded depth of at most CONV_CPU_MAX_DEPTH. */
 #include "gemm/cpu_store.h"
 
-#define BLOCK_BYTES (TILE_ROWS * CONV_CPU_MAX_DEPTH * 2)
-#define CACHED_BLOCK_BYTES (288 << 10)
 #define CACHED_WEIGHT_BYTES (256 << 10)
-#define PLANAR_STRIP_ROWS 48 /* whole tiles, and whole transposes */
-
-/* Planar input that is too deep to interleave is gathered value by value. */
-INLINE void gather(const conv_arguments *a, const uchar *input, int group, int first_pixel, int rows, uchar *block,
-                   patches *result)
-{
-    if (a->channel_step != 1 && interleaved_word_step(rows) * patch_words(a) <= BLOCK_BYTES)
-        gather_interleaved(a, input, group, first_pixel, rows, block, result);
-    else
-        gather_rows(a, input, group, first_pixel, rows, block, result);
-}
-
-/* With one panel no patch is used twice, so a small block that stays in the first cache is best. */
-INLINE int rows_in_block(const conv_arguments *a)
-{
-    const int fitting = CACHED_BLOCK_BYTES / gathered_row_bytes(a) / TILE_ROWS * TILE_ROWS;
-    const bool is_streamed = a->group_outputs <= PANEL_COLUMNS && !a->planar_output && a->channel_step == 1;
-    return clamp(fitting, TILE_ROWS, is_streamed ? 4 * TILE_ROWS : BLOCK_ROWS);
-}
 
 /* The start of share `index` of `count` units, along one dimension of the launch. */
 INLINE int share_start(int count, int dimension, int index)
@@ -34,40 +13,31 @@ INLINE int share_start(int count, int dimension, int index)
     return (int)((long)count * (long)(get_group_id(dimension) + index) / (long)get_num_groups(dimension));
 }
 
-/* Whether the register tile can write the output itself. */
-INLINE bool is_direct(const conv_arguments *a, const packed_layer *layer, const strip *whole)
+/* `s` is the block's part of the output in this panel. Where it can, the register tile writes that itself. */
+INLINE void make_strip(const conv_arguments *a, const patches *gathered, const int *row_sums, const packed_layer *layer,
+                       long term, panel *p, const strip *s, __global uchar *output)
 {
-    if (a->planar_output || layer->has_zero_points || whole->columns != PANEL_COLUMNS)
-        return false;
-    return a->output_kind == CONV_OUTPUT_BYTES ? TILE_VECTORS == 4 : a->output_kind == CONV_OUTPUT_I32 && !a->relu;
-}
-
-/* `whole` is the block's part of the output in this panel, with room for one strip of sums. */
-INLINE void multiply_block(const conv_arguments *a, const patches *gathered, const int *row_sums,
-                           const packed_layer *layer, long term, panel *p, const strip *whole, __global uchar *output)
-{
-    if (is_direct(a, layer, whole)) {
-        const int size = a->output_kind == CONV_OUTPUT_BYTES ? 1 : 4;
-        const byte_range range = byte_range_of(a);
-        const destination to = {PLAIN(output) + output_index(a, whole->first_pixel, whole->first_channel) * size,
-                                (long)a->groups * a->group_outputs * size, size == 1 ? whole->multipliers : 0, &range};
-        multiply_rows(gathered, 0, whole->rows, p, &to);
-        return;
+    const byte_range range = byte_range_of(a);
+    const bool makes_bytes = a->output_kind == CONV_OUTPUT_BYTES && !layer->has_zero_points;
+    const bool makes_sums =
+        a->output_kind == CONV_OUTPUT_I32 && !layer->has_zero_points && !a->relu && s->columns == PANEL_COLUMNS;
+    destination to = {(uchar *)s->sums, makes_bytes ? VECTOR_BYTES : PANEL_COLUMNS * sizeof(int),
+                      makes_bytes ? s->multipliers : 0, &range};
+    const bool is_direct = !a->planar_output && (makes_bytes || makes_sums);
+    if (is_direct) {
+        const long size = makes_bytes ? 1 : sizeof(int);
+        to.first = PLAIN(output) + output_index(a, s->first_pixel, s->first_channel) * size;
+        to.row_step = size * a->groups * a->group_outputs;
     }
-    const destination to = {(uchar *)whole->sums, PANEL_COLUMNS * sizeof(int), 0, 0};
-    const int strip_rows = a->planar_output ? PLANAR_STRIP_ROWS : 2 * TILE_ROWS;
-    for (int row = 0; row < whole->rows; row += strip_rows) {
-        strip s = *whole;
-        s.first_pixel += row;
-        s.rows = min(strip_rows, whole->rows - row);
-        multiply_rows(gathered, row, s.rows, p, &to);
-        if (layer->has_zero_points)
-            correct_strip(&s, layer->zero_points + term, row_sums + row);
-        if (a->planar_output)
-            store_planar(a, &s, output);
-        else
-            store_channels_last(a, &s, output);
-    }
+    multiply_block(gathered, p, &to);
+    if (layer->has_zero_points)
+        correct_strip(s, layer->zero_points + term, row_sums);
+    if (a->planar_output && makes_bytes)
+        store_planar_bytes(a, s, output);
+    else if (a->planar_output)
+        store_planar(a, s, output);
+    else if (!is_direct)
+        store_channels_last(a, s, output);
 }
 
 /* Small weights stay in the cache, and what a tile would wait for is the newest row of the next block's input. */
@@ -77,12 +47,30 @@ INLINE void look_ahead_at_input(const conv_arguments *a, const uchar *input, int
     p->ahead_end = p->ahead + (long)rows * a->x.stride * a->x.step;
 }
 
+/* The newest rows of each plane. Where planes are short, that is the images that start in the next block. */
+INLINE upcoming_planes look_ahead_at_planes(const conv_arguments *a, const uchar *input, int group, int pixel, int rows,
+                                            int tiles)
+{
+    place at = place_of(a, pixel);
+    long bytes = (long)rows * a->x.stride * min(a->y.stride, a->y.taps) + 63, runs = a->group_inputs;
+    long offset = tap_offset(a, window_at(a, at, group * a->group_inputs), a->y.taps / 2, 0);
+    if (a->plane <= 2 * rows) {
+        const int first_image = (pixel + a->plane - 1) / a->plane;
+        offset = first_image * a->image_step + group * a->group_inputs * a->channel_step;
+        bytes = a->channel_step;
+        runs *= (pixel + rows - 1) / a->plane + 1 - first_image;
+    }
+    if (a->channel_step == 1 || bytes * runs > CACHED_BLOCK_BYTES)
+        runs = 0;
+    return (upcoming_planes){input + offset, a->channel_step, bytes, runs, (runs + tiles - 1) / tiles};
+}
+
 __kernel void convolve(__global const uchar *input, __global const int *packed, __global uchar *output,
                        const conv_arguments arguments)
 {
     const conv_arguments *a = &arguments;
-    uchar block[BLOCK_BYTES + PATCH_SLACK] __attribute__((aligned(64)));
-    int16 sums[(PLANAR_STRIP_ROWS + 16) * PANEL_SIXTEENS];
+    staged_value block[BLOCK_VALUES + STAGING_SLACK] __attribute__((aligned(64)));
+    int16 sums[(BLOCK_ROWS + 16) * PANEL_SIXTEENS];
     int row_sums[BLOCK_ROWS];
     patches gathered;
 
@@ -90,17 +78,25 @@ __kernel void convolve(__global const uchar *input, __global const int *packed, 
     const int panels = round_up(a->group_outputs, PANEL_COLUMNS) / PANEL_COLUMNS;
     const int first_panel = share_start(panels, 0, 0), end_panel = share_start(panels, 0, 1);
     const int tiles = round_up(a->pixels, TILE_ROWS) / TILE_ROWS;
+    const int first_pixel = share_start(tiles, 1, 0) * TILE_ROWS;
     const int end_pixel = min(share_start(tiles, 1, 1) * TILE_ROWS, a->pixels);
-    const int block_rows = rows_in_block(a);
-    const long panel_bytes = patch_words(a) * (long)PANEL_WORD_BYTES;
+    if (first_pixel >= end_pixel || first_panel >= end_panel)
+        return;
+    const blocking cut = blocking_for(a, end_pixel - first_pixel);
+    find_extents(a, gathered.extents);
+    for (int row = 0; row < BLOCK_ROWS; row++)
+        gathered.order[row] = row;
+    const extent *whole = &gathered.extents[INSIDE];
+    const long panel_bytes = whole->rows * whole->segments * whole->words * (long)PANEL_WORD_BYTES;
     const packed_layer layer = open_layer(packed, (long)a->groups * panels * PANEL_COLUMNS);
     const uchar *weights = PLAIN(layer.weights) + (long)group * panels * panel_bytes;
 
-    for (int pixel = share_start(tiles, 1, 0) * TILE_ROWS; pixel < end_pixel; pixel += block_rows) {
-        const int rows = min(block_rows, end_pixel - pixel);
-        gather(a, PLAIN(input), group, pixel, rows, block, &gathered);
+    for (int pixel = first_pixel, rows; pixel < end_pixel; pixel += rows) {
+        rows = gather(a, &cut, PLAIN(input), group, pixel, min(cut.rows, end_pixel - pixel), block, &gathered);
         if (layer.has_zero_points)
             sum_rows(a, &gathered, rows, row_sums);
+        upcoming_planes planes = look_ahead_at_planes(a, PLAIN(input), group, pixel + rows, cut.rows,
+                                                      max(rows / TILE_ROWS, 1) * (end_panel - first_panel));
         for (int index = first_panel; index < end_panel; index++) {
             const long term = ((long)group * panels + index) * PANEL_COLUMNS;
             const int columns = min(PANEL_COLUMNS, a->group_outputs - index * PANEL_COLUMNS);
@@ -109,15 +105,15 @@ __kernel void convolve(__global const uchar *input, __global const int *packed, 
             panel p = {.weights = weights + index * panel_bytes,
                        .offsets = (const vector *)PLAIN(layer.offsets + term),
                        .bytes = panel_bytes,
-                       .segment_bytes = segment_words(a) * (long)PANEL_WORD_BYTES,
-                       .vectors = (columns + LANES - 1) / LANES,
+                       .columns = columns,
                        .ahead = weights + next * panel_bytes,
-                       .ahead_end = weights + (next + 1) * panel_bytes};
+                       .ahead_end = weights + (next + 1) * panel_bytes,
+ .planes = &planes};
             if (index == first_panel && panels * panel_bytes <= CACHED_WEIGHT_BYTES && a->channel_step == 1)
                 look_ahead_at_input(a, PLAIN(input), pixel + rows, rows, &p);
             const int first_channel = group * a->group_outputs + index * PANEL_COLUMNS;
-            const strip whole = {sums, pixel, rows, first_channel, columns, layer.multipliers + term};
-            multiply_block(a, &gathered, row_sums, &layer, term, &p, &whole, output);
+            const strip s = {sums, pixel, rows, first_channel, columns, layer.multipliers + term};
+            make_strip(a, &gathered, row_sums, &layer, term, &p, &s, output);
         }
     }
 }

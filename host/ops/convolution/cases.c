@@ -12,6 +12,7 @@ enum {
     PLANAR_OUTPUT = 2,
     PLANAR = PLANAR_INPUT | PLANAR_OUTPUT,
     RELU = 4,
+    PADS_WITH_ZERO = 8,
 };
 
 /* A square kernel, padded by half its reach. A GEMM is one row of pixels, with a kernel of 1. */
@@ -40,12 +41,15 @@ static const recipe hard_convolutions[] = {
     {"stem", 1, 7, 9, 3, 66, 3, 2, 1, 1, CLQ_I8, CLQ_I8, CLQ_I8, CLQI_CONV_ROUNDING, RELU},
     {"planar", 2, 4, 19, 5, 3, 3, 1, 1, 1, CLQ_I8, CLQ_U8, CLQ_F32, CLQI_CONV_ASYMMETRIC, PLANAR},
     {"planar-panel", 1, 2, 9, 2, 64, 1, 1, 1, 1, CLQ_U8, CLQ_I8, CLQ_U8, CLQI_CONV_SYMMETRIC, PLANAR},
+    {"planar-colours", 1, 3, 7, 3, 2, 3, 2, 1, 1, CLQ_U8, CLQ_I8, CLQ_I8, CLQI_CONV_SYMMETRIC, PLANAR},
+    {"planar-edges", 1, 6, 4, 67, 2, 3, 1, 1, 1, CLQ_U8, CLQ_I8, CLQ_I32, CLQI_CONV_SYMMETRIC, PLANAR | PADS_WITH_ZERO},
     {"grouped", 1, 5, 7, 8, 6, 2, 2, 2, 2, CLQ_U8, CLQ_U8, CLQ_U8, CLQI_CONV_ASYMMETRIC, PLANAR_INPUT},
     {"pointwise", 2, 2, 5, 16, 18, 1, 1, 1, 1, CLQ_U8, CLQ_U8, CLQ_F32, CLQI_CONV_ROUNDING, PLANAR_OUTPUT},
     {"few-pixels", 1, 2, 2, 5, 3, 3, 1, 1, 1, CLQ_I8, CLQ_U8, CLQ_I32, CLQI_CONV_EXTREME, RELU},
     {"depthwise-extremes", 2, 3, 3, 67, 67, 2, 1, 2, 67, CLQ_I8, CLQ_U8, CLQ_I32, CLQI_CONV_EXTREME, 0},
     {"depthwise-signed", 1, 3, 5, 64, 64, 3, 2, 1, 64, CLQ_I8, CLQ_U8, CLQ_I8, CLQI_CONV_ASYMMETRIC, RELU},
     {"depthwise-strided", 1, 4, 6, 20, 20, 3, 2, 1, 20, CLQ_I8, CLQ_U8, CLQ_I8, CLQI_CONV_SYMMETRIC, 0},
+    {"depthwise-wide", 1, 3, 4, 6, 6, 5, 1, 1, 6, CLQ_U8, CLQ_I8, CLQ_U8, CLQI_CONV_SYMMETRIC, PLANAR},
     {"depthwise-planar", 2, 3, 18, 5, 5, 3, 1, 1, 5, CLQ_U8, CLQ_U8, CLQ_F32, CLQI_CONV_ROUNDING, PLANAR},
 };
 
@@ -86,7 +90,7 @@ static clq_status cook(const recipe *r, clqi_case *result, clq_error *error)
         .input_dtype = r->input,
         .weight_dtype = r->weights,
         .output_dtype = r->output,
-        .input_zero_point = r->input == CLQ_U8 ? (is_extreme ? 0 : 121) : (is_extreme ? INT8_MAX : -7),
+        .input_zero_point = r->input == CLQ_U8 ? (is_extreme || r->flags & PADS_WITH_ZERO ? 0 : 121) : (is_extreme ? INT8_MAX : -7),
         .output_zero_point = r->output == CLQ_U8   ? 115
                              : r->output == CLQ_I8 ? -9
                                                    : 0,

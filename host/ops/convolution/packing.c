@@ -66,16 +66,22 @@ static uint64_t padded_columns(const clqi_conv *conv, clqi_panel_shape shape)
     return clqi_round_up((uint64_t)conv->group_outputs, shape.column_multiple);
 }
 
-static uint64_t padded_depth(const clqi_conv *conv, clqi_panel_shape shape)
+/* How many taps share their words. */
+static int64_t segment_taps(const clqi_conv *conv, clqi_panel_shape shape)
 {
-    const uint64_t segments = shape.pads_kernel_rows ? (uint64_t)conv->y.kernel : 1;
+    return !shape.pads_segments ? conv->y.kernel * conv->x.kernel : conv->x.dilation == 1 ? conv->x.kernel : 1;
+}
+
+uint64_t clqi_panels_depth(const clqi_conv *conv, clqi_panel_shape shape)
+{
+    const uint64_t segments = (uint64_t)(conv->y.kernel * conv->x.kernel / segment_taps(conv, shape));
     return segments * clqi_round_up((uint64_t)clqi_conv_depth(conv) / segments, shape.word_values);
 }
 
 uint64_t clqi_panels_bytes(const clqi_conv *conv, clqi_panel_shape shape)
 {
     const uint64_t columns = (uint64_t)conv->groups * padded_columns(conv, shape);
-    return clqi_add(terms_bytes(columns), clqi_multiply(columns, padded_depth(conv, shape)));
+    return clqi_add(terms_bytes(columns), clqi_multiply(columns, clqi_panels_depth(conv, shape)));
 }
 
 static void pack_column(const clqi_conv *conv, clqi_panel_shape shape, const column *source, int8_t *word)
@@ -83,7 +89,7 @@ static void pack_column(const clqi_conv *conv, clqi_panel_shape shape, const col
     const int64_t taps = conv->y.kernel * conv->x.kernel, channels = conv->group_inputs;
     uint32_t filled = 0;
     for (int64_t tap = 0; tap < taps; tap++) {
-        const bool ends_word = shape.pads_kernel_rows && (tap + 1) % conv->x.kernel == 0;
+        const bool ends_word = (tap + 1) % segment_taps(conv, shape) == 0;
         for (int64_t c = 0; c < channels; c++) {
             word[filled] = weight_at(source, c * taps + tap);
             if (++filled == shape.word_values || (ends_word && c == channels - 1)) {
@@ -105,7 +111,7 @@ void clqi_panels_pack(const clqi_conv *conv, clqi_panel_shape shape, const void 
         const uint64_t within = index % shape.columns;
         pack_terms(conv, &source, shape.signed_input, &target, index);
         pack_column(conv, shape, &source,
-                    (int8_t *)target.weights + (index - within) * padded_depth(conv, shape) +
+                    (int8_t *)target.weights + (index - within) * clqi_panels_depth(conv, shape) +
                         within * shape.word_values);
     }
 }
@@ -121,16 +127,21 @@ static uint64_t block_words(const clqi_conv *conv)
     return 2 + clqi_divide_up((uint64_t)clqi_conv_depth(conv), 2);
 }
 
-/* A 3 x 3 kernel is also packed as three columns of bytes, after the blocks. */
-static uint64_t column_words(const clqi_conv *conv)
+/* The taps are also packed as bytes, after the blocks: four to a word, or a column to a word in a 3 x 3 kernel. */
+static uint64_t byte_words(const clqi_conv *conv)
 {
-    return conv->y.kernel == 3 && conv->x.kernel == 3 ? 3 : 0;
+    return clqi_divide_up((uint64_t)clqi_conv_depth(conv), 4);
+}
+
+static uint64_t byte_position(const clqi_conv *conv, uint64_t tap)
+{
+    return conv->y.kernel == 3 && conv->x.kernel == 3 ? tap % 3 * 4 + tap / 3 : tap;
 }
 
 uint64_t clqi_depthwise_bytes(const clqi_conv *conv, uint32_t vector_bytes)
 {
     const uint64_t columns = depthwise_columns(conv);
-    const uint64_t blocked = vector_bytes ? 1 + (block_words(conv) + column_words(conv)) * sizeof(int32_t) : 0;
+    const uint64_t blocked = vector_bytes ? (block_words(conv) + byte_words(conv)) * sizeof(int32_t) : 0;
     return terms_bytes(columns) + columns * ((uint64_t)clqi_conv_depth(conv) * sizeof(int16_t) + blocked);
 }
 
@@ -139,19 +150,20 @@ static void pack_blocks(const clqi_conv *conv, uint32_t vector_bytes, const pack
 {
     const uint64_t columns = depthwise_columns(conv), taps = (uint64_t)clqi_conv_depth(conv);
     int16_t *weights = plain->weights;
-    uint8_t *padding = (uint8_t *)(weights + taps * columns);
-    memset(padding, conv->input_zero_point, columns);
+    uint32_t *blocks = (uint32_t *)(weights + taps * columns);
     for (uint64_t channel = 0; channel < (uint64_t)conv->groups; channel++) {
         const uint64_t within = channel % vector_bytes;
         const uint64_t lane = within % 16 / 4 * (vector_bytes / 4) + within / 16 * 4 + within % 4;
-        uint32_t *words = (uint32_t *)(padding + columns) + (channel - within) * block_words(conv) + lane;
+        uint32_t *words = blocks + (channel - within) * block_words(conv) + lane;
         words[0] = plain->offsets[channel];
         memcpy(&words[vector_bytes], &plain->multipliers[channel], sizeof(float));
         for (uint64_t tap = 0; tap < taps; tap++)
             words[(2 + tap / 2) * vector_bytes] |= (uint32_t)(uint16_t)weights[tap * columns + channel] << tap % 2 * 16;
-        words = (uint32_t *)(padding + columns) + columns * block_words(conv) + (channel - within) * column_words(conv);
-        for (uint64_t tap = 0; tap < 3 * column_words(conv); tap++)
-            words[tap % 3 * vector_bytes + lane] |= (uint32_t)(uint8_t)weights[tap * columns + channel] << tap / 3 * 8;
+        words = blocks + columns * block_words(conv) + (channel - within) * byte_words(conv);
+        for (uint64_t tap = 0; tap < taps; tap++) {
+            const uint64_t at = byte_position(conv, tap);
+            words[at / 4 * vector_bytes + lane] |= (uint32_t)(uint8_t)weights[tap * columns + channel] << at % 4 * 8;
+        }
     }
 }
 

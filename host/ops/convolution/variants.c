@@ -1,16 +1,21 @@
 #include "ops/convolution/variants.h"
 
+#include <math.h>
+
 #include "base/size.h"
 #include "base/stack.h"
 #include "ops/convolution/packing.h"
 #include "ops/convolution/problem.h"
 
 enum {
-    LEAST_TASK_ROWS = 48,     /* fewer do not pay for reading the weights */
-    LEAST_TASK_COLUMNS = 256, /* fewer do not pay for gathering the patches */
-    TASKS_PER_CORE = 32,
-    DEPTHWISE_TASKS_PER_CORE = 8,
+    LEAST_TASK_PRODUCTS = 16 << 20,
+    TASKS_PER_CORE = 16,
+    /* In the time of reading a byte of weights from the last cache: */
+    STAGING_COST = 2,
+    PRODUCTS_PER_BYTE = 16,
+    DEPTHWISE_TASKS_PER_CORE = 4,
     CPU_STACK_BYTES = 1 << 20, /* a block of patches lives there */
+    FLOAT_TILE_ITEMS_PER_CORE = 2,
     FEW_ROWS = 4,
     GPU_TILE_LOCAL_BYTES = 32 << 10,
     PER_ITEM_GROUP = 64,
@@ -74,25 +79,59 @@ static bool is_tiled(const void *parameters)
 
 static bool fits_cpu_block(const void *parameters)
 {
-    const clqi_conv *conv = parameters;
-    const uint64_t segment = clqi_round_up((uint64_t)(conv->x.kernel * conv->group_inputs), 4);
-    return is_tiled(conv) && (uint64_t)conv->y.kernel * segment <= CONV_CPU_MAX_DEPTH;
+    const clqi_panel_shape widest = {.word_values = 4, .pads_segments = true};
+    return is_tiled(parameters) && clqi_panels_depth(parameters, widest) <= CONV_CPU_MAX_DEPTH;
 }
 
-/* Work is split by pixels where there are enough, because splitting by panels gathers each patch again. */
+/* Each share of the pixels reads the weights again, and each share of the panels stages the input again. The cut makes
+ * the sum of the two small, and gives every core as many equal tasks. */
 static void plan_register_tile(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
                                clqi_launch_plan *plan)
 {
     (void)tunables;
     const clqi_conv *conv = parameters;
     const uint64_t cores = clqi_max(device->info.compute_units, 1), groups = (uint64_t)conv->groups;
-    const uint64_t most = clqi_divide_up(cores * TASKS_PER_CORE, groups);
-    uint64_t down = clqi_max(clqi_min((uint64_t)clqi_conv_pixels(conv) / LEAST_TASK_ROWS, most), 1);
-    down -= down > cores ? down % cores : 0;
-    const uint64_t columns = (uint64_t)conv->group_outputs;
-    const uint64_t to_fill_cores = clqi_min(clqi_divide_up(2 * cores, down * groups), clqi_divide_up(columns, 64));
-    const uint64_t across = clqi_max(to_fill_cores, clqi_min(most / down, columns / LEAST_TASK_COLUMNS));
+    const uint64_t pixels = (uint64_t)clqi_conv_pixels(conv), panels = clqi_divide_up((uint64_t)conv->group_outputs, 64);
+    const uint64_t weights = (uint64_t)(conv->group_outputs * clqi_conv_depth(conv));
+    const uint64_t worthwhile = clqi_multiply(clqi_multiply(weights, groups), pixels) / LEAST_TASK_PRODUCTS / cores;
+    const uint64_t tasks = clqi_divide_up(cores * clqi_max(clqi_min(worthwhile, TASKS_PER_CORE), 1), groups);
+    const uint64_t input = clqi_multiply(pixels * STAGING_COST, (uint64_t)conv->group_inputs);
+    uint64_t across = 1, down = 1;
+    double least_cost = INFINITY;
+    for (uint64_t shares = 1; shares <= clqi_min(panels, tasks); shares++) {
+        const uint64_t rows = clqi_min(clqi_divide_up(tasks, shares), clqi_divide_up(pixels, 6));
+        const double unevenness = (double)(clqi_round_up(panels, shares) * clqi_round_up(shares * rows * groups, cores)) /
+                                  (double)(panels * shares * rows * groups);
+        const double cost = ((double)rows * (double)weights + (double)shares * (double)input +
+                             (double)weights * (double)pixels / PRODUCTS_PER_BYTE) * unevenness;
+        if (cost < least_cost) {
+            least_cost = cost;
+            across = shares;
+            down = rows;
+        }
+    }
     plan->launches[0] = (clqi_launch){"convolve", {across, down, groups}, {1, 1, 1}};
+}
+
+static bool is_cpu(const clqi_traits *device)
+{
+    return device->info.kind == CLQ_DEVICE_CPU || device->is_pocl_cpu;
+}
+
+static bool has_wide_vectors(const clqi_traits *device)
+{
+    return is_cpu(device) && (device->avx512 || device->vector_floats >= 16);
+}
+
+/* Each work-item has scratch memory for one block of patches. */
+static void plan_float_tile(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                            clqi_launch_plan *plan)
+{
+    (void)tunables;
+    const uint64_t items = clqi_max(device->info.compute_units, 1) * FLOAT_TILE_ITEMS_PER_CORE;
+    const int depth = (int)clqi_conv_depth(parameters);
+    plan->launches[0] = (clqi_launch){"convolve", {items}, {1}};
+    plan->scratch_bytes = items * sizeof(float) * CONV_FLOAT_BLOCK_ROWS(depth) * CONV_FLOAT_ROW_STEP(depth);
 }
 
 static void plan_depthwise_runs(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
@@ -158,6 +197,7 @@ DEFINE_PACKER(vnni_panels, panels, ((clqi_panel_shape){64, 4, 64, true, false}))
 DEFINE_PACKER(avx512_panels, panels, ((clqi_panel_shape){64, 2, 64, true, false}));
 DEFINE_PACKER(avx2_panels, panels, ((clqi_panel_shape){16, 2, 16, true, false}));
 DEFINE_PACKER(portable_panels, panels, ((clqi_panel_shape){16, 1, 16, true, false}));
+DEFINE_PACKER(wide_panels, panels, ((clqi_panel_shape){64, 1, 64, true, false}));
 DEFINE_PACKER(gpu_rows, panels, ((clqi_panel_shape){1, CONV_GPU_TILE_DEPTH, tunables[0], false, true}));
 DEFINE_PACKER(plain_taps, depthwise, 0);
 DEFINE_PACKER(avx512_taps, depthwise, 64);
@@ -173,7 +213,13 @@ DEFINE_PACKER(avx2_taps, depthwise, 32);
     {                                                                                                        \
         .name = (full_name), .source = "gemm/register_tile.cl", .options = (build_options),                  \
         .prefers = CLQI_PREFERS_CPU, .runs_on = (has_instructions), .accepts = fits_cpu_block,               \
-        .plan = plan_register_tile, .packer = (its_packer), .tunables = {{"BLOCK_ROWS", 96, {48, 96, 192}}}, \
+        .plan = plan_register_tile, .packer = (its_packer), .tunables = {{"BLOCK_ROWS", 192, {48, 96, 192, 384}}}, \
+    }
+
+#define FLOAT_TILE(full_name, build_options, suits, its_packer) \
+    { \
+        .name = (full_name), .source = "gemm/float_tile.cl", .options = (build_options), .prefers = CLQI_PREFERS_CPU, \
+        .uses_scratch = true, .runs_on = (suits), .accepts = fits_cpu_block, .plan = plan_float_tile, .packer = (its_packer), \
     }
 
 #define GPU_TILE(full_name, its_source, build_options, has_instructions, columns)                             \
@@ -196,6 +242,8 @@ DEFINE_PACKER(avx2_taps, depthwise, 32);
     REGISTER_TILE(operation ".avx512_vnni", VNNI_OPTIONS, has_vnni, &vnni_panels),                               \
     REGISTER_TILE(operation ".avx512", AVX512_OPTIONS, has_avx512, &avx512_panels),                              \
     REGISTER_TILE(operation ".avx2", AVX2_OPTIONS, has_avx2, &avx2_panels),                                      \
+    FLOAT_TILE(operation ".float_tile_wide", "-DTILE_VECTORS=4", has_wide_vectors, &wide_panels),                \
+    FLOAT_TILE(operation ".float_tile", "-DTILE_VECTORS=1", is_cpu, &portable_panels),                           \
     GPU_TILE(operation ".tensor_core", "gemm/tensor_core.cl", MMA_OPTIONS, has_mma, mma_columns),             \
     GPU_TILE(operation ".local_tile_dp4a", "gemm/local_tile.cl", "-DDOT_NVIDIA", has_dp4a, 64),                  \
     GPU_TILE(operation ".local_tile_sdot4", "gemm/local_tile.cl", "-DDOT_AMD", is_amd_gpu, 64),                   \

@@ -6,7 +6,7 @@
 #include "dispatch/operation.h"
 
 enum {
-    CLQI_GEMM_VARIANT_COUNT = 9,
+    CLQI_GEMM_VARIANT_COUNT = 11,
     CLQI_CONV_VARIANT_COUNT = CLQI_GEMM_VARIANT_COUNT + 4,
 };
 

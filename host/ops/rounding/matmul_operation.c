@@ -56,7 +56,7 @@ static void plan_elements(const void *parameters, const clqi_traits *device, con
 
 static bool runs_avx512(const clqi_traits *device)
 {
-    return clqi_runs_vector_kernels(device) && device->avx512;
+    return clqi_runs_vector_kernels(device) && (device->is_pocl_cpu ? device->avx512 : device->vector_floats >= 16);
 }
 
 #define REGISTER_TILE(name_, options_, runs_on_)                                                                  \

@@ -42,8 +42,8 @@ static clqi_conv_axis random_axis(uint64_t *state, bool is_pointwise, int64_t lo
         return axis;
     axis.kernel = one_in(state, 2) ? 3 : between(state, 1, 5);
     axis.stride = one_in(state, 2) ? 1 : between(state, 1, 3);
-    axis.dilation = one_in(state, 4) ? between(state, 2, 3) : 1;
-    axis.pad = between(state, 0, 3);
+    axis.dilation = one_in(state, 4) ? between(state, 2, 5) : 1;
+    axis.pad = one_in(state, 4) ? 0 : between(state, 0, 2 + axis.dilation);
     const int64_t spare = axis.input + axis.pad + between(state, 0, 3) - (axis.kernel - 1) * axis.dilation - 1;
     axis.output = spare < 0 ? 0 : spare / axis.stride + 1;
     return axis;
@@ -87,7 +87,7 @@ static clqi_conv random_convolution(uint64_t *state, bool is_gemm, bool is_depth
     conv.input_dtype = one_in(state, 2) ? CLQ_U8 : CLQ_I8;
     conv.weight_dtype = one_in(state, 2) ? CLQ_U8 : CLQ_I8;
     conv.output_dtype = outputs[between(state, 0, 3)];
-    conv.input_zero_point = (int32_t)between(state, 0, 255) - (conv.input_dtype == CLQ_I8 ? 128 : 0);
+    conv.input_zero_point = (int32_t)between(state, 0, one_in(state, 3) ? 0 : 255) - (conv.input_dtype == CLQ_I8 ? 128 : 0);
     if (clq_dtype_size(conv.output_dtype) == 1)
         conv.output_zero_point = (int32_t)between(state, 0, 255) - (conv.output_dtype == CLQ_I8 ? 128 : 0);
     return conv;
@@ -177,6 +177,44 @@ static void deep_sums_match(void **state)
     clq_context_destroy(context);
 }
 
+/* Too large for one block of the CPU kernels, or for one staged rectangle. The last two have taps far apart. */
+static void large_images_match(void **state)
+{
+    (void)state;
+    static const int64_t shapes[][6] = {
+        /* height, width, channels, groups, stride, dilation */
+        {23, 23, 32, 1, 1, 1}, {3, 450, 30, 1, 1, 1}, {41, 40, 3, 1, 2, 1},   {9, 9, 9000, 1, 1, 1},
+        {40, 70, 5, 5, 1, 1},  {41, 150, 5, 5, 2, 1}, {60, 70, 2, 2, 1, 36}, {5, 700, 6, 1, 1, 300},
+    };
+    clq_context *context = open_device(NULL, NULL);
+    for (size_t turn = 0; turn < 2 * CLQI_COUNT(shapes); turn++) {
+        const int64_t *s = shapes[turn / 2], stride = s[4], dilation = s[5];
+        const int64_t width = s[1], channels = s[2], groups = s[3], rows = channels > 1000 ? 1 : 3;
+        const bool is_planar = turn % 2;
+        const int64_t x_step = is_planar ? 1 : channels;
+        const clqi_conv conv = {
+            .batch = 2,
+            .groups = groups,
+            .group_inputs = channels / groups,
+            .group_outputs = groups > 1 ? 1 : 2,
+            .y = {s[0], (s[0] - 1) / stride + 1, rows, stride, dilation, rows / 2 * dilation, width * x_step},
+            .x = {width, (width - 1) / stride + 1, 3, stride, dilation, dilation, x_step},
+            .image_step = s[0] * width * channels,
+            .channel_step = is_planar ? s[0] * width : 1,
+            .planar_output = is_planar,
+            .input_dtype = CLQ_U8,
+            .weight_dtype = CLQ_I8,
+            .output_dtype = CLQ_I8,
+        };
+        for (size_t i = 0; i < clqi_conv_operation.variant_count; i++) {
+            const clqi_variant *variant = &clqi_conv_operation.variants[i];
+            if (variant->prefers == CLQI_PREFERS_CPU && clqi_variant_applies(context, variant, &conv))
+                check_case(context, &clqi_conv_operation, variant, &conv, CLQI_CONV_SYMMETRIC);
+        }
+    }
+    clq_context_destroy(context);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +222,7 @@ int main(void)
         cmocka_unit_test(every_variant_matches_on_random_geometries),
         cmocka_unit_test(a_lesser_device_gives_the_same_bits),
         cmocka_unit_test(deep_sums_match),
+        cmocka_unit_test(large_images_match),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
