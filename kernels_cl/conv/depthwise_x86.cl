@@ -1,5 +1,5 @@
-/* Depthwise convolution for x86. A unit of work is a rectangle of outputs in one block of channels, whose input is staged
- * as a vector for each pixel. Each multiply takes two taps, or four where VNNI can take the weights as bytes.
+/* Depthwise convolution for x86. A unit of work is a rectangle of outputs in one block of channels, whose input is
+ * staged as a vector for each pixel. Each multiply takes two taps, or four where VNNI can take the weights as bytes.
  * Defined by: reference/convolution.c, bit for bit.
  * Options:    VECTOR_BYTES, VNNI.
  * Assumes:    at most CONV_CPU_MAX_TAPS taps. */
@@ -25,8 +25,8 @@ typedef struct unit {
     int height, width;
     int first_channel, channels;
     const vector *staged;
-    long row_step;  /* in `staged`, between output rows */
-    uchar *bytes;   /* where byte outputs go */
+    long row_step; /* in `staged`, between output rows */
+    uchar *bytes;  /* where byte outputs go */
     long pixel_bytes, row_bytes;
 } unit;
 
@@ -85,8 +85,9 @@ static __attribute__((noinline)) void store_wide(const conv_arguments *restrict 
 }
 
 static __attribute__((noinline)) void convolve_unit(const conv_arguments *restrict a, const unit *restrict u,
-                                                    const int *restrict taps, const vector *restrict block, const vector *restrict bytes,
- __global const float *multipliers, __global uchar *output)
+                                                    const int *restrict taps, const vector *restrict block,
+                                                    const vector *restrict bytes, __global const float *multipliers,
+                                                    __global uchar *output)
 {
     const byte_range range = byte_range_of(a);
     for (int y = 0; y < u->height; y++) {
@@ -210,7 +211,8 @@ __kernel void convolve(__global const uchar *input, __global const int *packed, 
             convolve_3x3(a, &u, reads_in_place ? PLAIN(input) : 0, taps[3], terms, bytes);
 #endif
         if (!is_common)
-            convolve_unit(a, &u, taps, terms, has_columns || layer.has_zero_points ? 0 : bytes, layer.multipliers, output);
+            convolve_unit(a, &u, taps, terms, has_columns || layer.has_zero_points ? 0 : bytes, layer.multipliers,
+                          output);
         if (a->planar_output && a->output_kind == CONV_OUTPUT_BYTES)
             store_planar_bytes(a, &u, PLAIN(output));
     }

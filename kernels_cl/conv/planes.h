@@ -81,7 +81,8 @@ INLINE void load_transposed(const uchar *line, long step, int count, vector *row
 #pragma unroll
     for (int i = 0; i < 16; i++, line += step)
 #if VECTOR_BYTES == 64
-        rows[i] = (vector)(SIXTEEN_AT(line), SIXTEEN_AT(line + second), SIXTEEN_AT(line + third), SIXTEEN_AT(line + fourth));
+        rows[i] =
+            (vector)(SIXTEEN_AT(line), SIXTEEN_AT(line + second), SIXTEEN_AT(line + third), SIXTEEN_AT(line + fourth));
 #else
         rows[i] = (vector)(SIXTEEN_AT(line), SIXTEEN_AT(line + second));
 #endif

@@ -104,7 +104,8 @@ INLINE void stage_run(const conv_arguments *a, const staging *s, const uchar *in
     fill_values(target + end * s->pixel_values, a->input_zero_point, (count - end) * s->pixel_values);
 }
 
-/* The input of `height` x `width` outputs, of which the first is at `corner`. Rows that the stride skips are left out. */
+/* The input of `height` x `width` outputs, of which the first is at `corner`. Rows that the stride skips are left out.
+ */
 static __attribute__((noinline)) void stage(const conv_arguments *restrict a, const staging *restrict s,
                                             const uchar *input, place corner, int first_channel, int height, int width,
                                             staged_value *restrict target)

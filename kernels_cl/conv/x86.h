@@ -174,8 +174,8 @@ INLINE vector scale_and_round(vector sums, __global const float *multipliers, fl
     return rounded;
 }
 
-/* Four vectors of sums to one of bytes, where only the first `count` matter. Each 16 bytes of it hold four lanes of each,
- * in turn. */
+/* Four vectors of sums to one of bytes, where only the first `count` matter. Each 16 bytes of it hold four lanes of
+ * each, in turn. */
 INLINE vector requantize(const vector *sums, const int count, __global const float *multipliers,
                          const byte_range *range)
 {

@@ -97,7 +97,8 @@ INLINE void multiply_tile(__global const float *patches, long row_step, __global
 
 /* Up to TILE_ROWS pixels of one panel, whose first column is `term` of the packed layer and `column` of its group. */
 INLINE void make_tile(const conv_arguments *a, const packed_layer *layer, __global const float *patches,
-                      const int *row_sums, int pixel, int rows, int group, int column, long term, __global uchar *output)
+                      const int *row_sums, int pixel, int rows, int group, int column, long term,
+                      __global uchar *output)
 {
     const long row_step = CONV_FLOAT_ROW_STEP(a->depth);
     __global const char16 *weights = (__global const char16 *)(layer->weights + term * a->depth);

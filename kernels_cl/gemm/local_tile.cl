@@ -50,7 +50,7 @@ TILED_KERNEL void convolve(__global const uchar *input, __global const int *pack
 #pragma unroll
         for (int i = 0; i < INPUT_FETCHES; i++)
             inputs[f.chunk * INPUT_PITCH + f.row + i * FETCH_ROWS] = f.inputs[i];
-        /* A work-item's four columns go 16 apart, so that its neighbours read neighbouring chunks. */
+            /* A work-item's four columns go 16 apart, so that its neighbours read neighbouring chunks. */
 #pragma unroll
         for (int part = 0; part < WEIGHT_FETCHES; part++)
             weights[f.chunk * WEIGHT_PITCH + 64 * part + f.row % 4 * 16 + f.row / 4] = f.weights[part];

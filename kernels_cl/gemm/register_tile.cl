@@ -108,7 +108,7 @@ __kernel void convolve(__global const uchar *input, __global const int *packed, 
                        .columns = columns,
                        .ahead = weights + next * panel_bytes,
                        .ahead_end = weights + (next + 1) * panel_bytes,
- .planes = &planes};
+                       .planes = &planes};
             if (index == first_panel && panels * panel_bytes <= CACHED_WEIGHT_BYTES && a->channel_step == 1)
                 look_ahead_at_input(a, PLAIN(input), pixel + rows, rows, &p);
             const int first_channel = group * a->group_outputs + index * PANEL_COLUMNS;

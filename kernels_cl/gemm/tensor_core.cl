@@ -70,7 +70,8 @@ TILED_KERNEL void convolve(__global const uchar *input, __global const int *pack
             fetch_inputs(&f, a, input, next);
         }
         if (next > 0)
-            multiply_step(sums, full + first_row * STEP_CHUNKS + in_quad, (__local const uint2 *)(full + INPUT_CHUNKS) + (warp_column + quad) * STEP_CHUNKS + in_quad,
+            multiply_step(sums, full + first_row * STEP_CHUNKS + in_quad,
+                          (__local const uint2 *)(full + INPUT_CHUNKS) + (warp_column + quad) * STEP_CHUNKS + in_quad,
                           (__local fragments *)filled);
         if (next < t.row_chunks) {
             add_to_row_sums(&f, &t);

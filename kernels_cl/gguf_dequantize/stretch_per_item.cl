@@ -28,7 +28,7 @@ INLINE int16 load_codes(__global const uchar *block, gguf_integers codes, uint i
     return (as_int16(stored) ^ codes.flip) + codes.bias;
 }
 
-__kernel void dequantize(GGUF_DEQUANTIZE_PARAMETERS)
+SINGLE_ITEM_KERNEL void dequantize(GGUF_DEQUANTIZE_PARAMETERS)
 {
     const uint blocks_per_item = VALUES_PER_ITEM / problem.block_values;
     const ulong first = get_global_id(0) * (ulong)blocks_per_item;

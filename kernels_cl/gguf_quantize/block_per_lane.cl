@@ -96,7 +96,7 @@ INLINE void store_blocks(__local const uint *image, uint count, uint block_bytes
     }
 }
 
-__kernel void quantize(GGUF_QUANTIZE_PARAMETERS)
+SINGLE_ITEM_KERNEL void quantize(GGUF_QUANTIZE_PARAMETERS)
 {
     __local workspace space;
     const uint blocks_per_item = VALUES_PER_ITEM / problem.block_values;

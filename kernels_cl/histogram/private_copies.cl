@@ -188,8 +188,8 @@ uint count_quickly(__global const element *values, uint blocks, histogram_proble
 }
 
 /* A lone item counts straight into the result. */
-__kernel void count(__global const element *restrict values, __global uint *result, __global uint *scratch,
-                    histogram_problem problem)
+SINGLE_ITEM_KERNEL void count(__global const element *restrict values, __global uint *result, __global uint *scratch,
+                              histogram_problem problem)
 {
     const uint items = get_global_size(0), item = get_global_id(0), bins = problem.bins;
     __global uint *own = scratch + 16 + (ulong)item * part_words(bins);
@@ -226,8 +226,8 @@ __kernel void count(__global const element *restrict values, __global uint *resu
 }
 
 /* An item for each MERGED_BINS bins of the result. */
-__kernel void merge(__global const element *restrict values, __global uint *restrict result,
-                    __global const uint *restrict scratch, histogram_problem problem)
+SINGLE_ITEM_KERNEL void merge(__global const element *restrict values, __global uint *restrict result,
+                              __global const uint *restrict scratch, histogram_problem problem)
 {
     const uint bins = problem.bins, first_slot = get_global_id(0) * MERGED_BINS;
     __global const uint *first_part = scratch + 16, *end = first_part + (ulong)scratch[0] * part_words(bins);

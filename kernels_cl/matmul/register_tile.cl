@@ -146,8 +146,8 @@ INLINE long divide_up(long a, long b)
     return (a + b - 1) / b;
 }
 
-__kernel void matmul(__global const float *a, __global const float *b, __global float *c, __global float *scratch,
-                     product_arguments problem)
+SINGLE_ITEM_KERNEL void matmul(__global const float *a, __global const float *b, __global float *c,
+                               __global float *scratch, product_arguments problem)
 {
     const long across = get_global_size(0), down = get_global_size(1);
     __global float *packed_b =

@@ -19,7 +19,7 @@ INLINE bool passes(float pivot, float least_pivot)
 #endif
 
 /* A work-item owns columns of the block, so each step needs only the finished row before it. */
-__kernel void factor_block(__global float *matrix, __global uint *has_failed, cholesky_arguments problem)
+ROUNDING_KERNEL void factor_block(__global float *matrix, __global uint *has_failed, cholesky_arguments problem)
 {
     __local float block[PANEL_LINES][PANEL_LINES + 1];
     const int count = (int)problem.count, me = (int)get_local_id(0), workers = (int)get_local_size(0);
@@ -47,7 +47,7 @@ __kernel void factor_block(__global float *matrix, __global uint *has_failed, ch
             matrix[index_in(problem.matrix, row, column)] = block[row][column];
 }
 
-__kernel void factor_columns(__global float *matrix, __global uint *has_failed, cholesky_arguments problem)
+ROUNDING_KERNEL void factor_columns(__global float *matrix, __global uint *has_failed, cholesky_arguments problem)
 {
     __local float staged[STAGED_FLOATS];
     const long column = problem.count + get_global_id(0) * LANES, stride = problem.matrix.stride;

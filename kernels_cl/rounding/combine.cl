@@ -4,8 +4,8 @@
  * Assumes:    the lanes are a multiple of LANES. */
 #include "rounding/typed_lines.h"
 
-__kernel void combine(__global const void *left, __global const void *right, __global const void *line_factors,
-                      __global float *target, __global uint *not_finite, combination_arguments problem)
+ROUNDING_KERNEL void combine(__global const void *left, __global const void *right, __global const void *line_factors,
+                             __global float *target, __global uint *not_finite, combination_arguments problem)
 {
     const long spans = (problem.lanes + SPAN - 1) / SPAN;
     const long line = get_global_id(0) / spans;

@@ -5,9 +5,9 @@
 #include "rounding/grids.h"
 #include "rounding/panel.h"
 
-__kernel void feedback(__global const float *factor, __global const float *weights, __global const float *sums,
-                       __global const uint *run_of_line, __global const float *grids, __global float *errors,
-                       __global uchar *codes, __global uchar *choices, feedback_arguments problem)
+ROUNDING_KERNEL void feedback(__global const float *factor, __global const float *weights, __global const float *sums,
+                              __global const uint *run_of_line, __global const float *grids, __global float *errors,
+                              __global uchar *codes, __global uchar *choices, feedback_arguments problem)
 {
     __local float staged[STAGED_FLOATS];
     const long lane = get_global_id(0) * LANES, top = problem.first_line * problem.stride + lane;

@@ -32,8 +32,8 @@ INLINE bool transpose_whole_patch(__global const void *source, __global const ui
 }
 #endif
 
-__kernel void gather(__global const void *source, __global const uint *line_map, __global const uint *lane_map,
-                     __global float *target, gathering_arguments problem)
+ROUNDING_KERNEL void gather(__global const void *source, __global const uint *line_map, __global const uint *lane_map,
+                            __global float *target, gathering_arguments problem)
 {
     const long across = (problem.lanes + PATCH - 1) / PATCH;
     const long first_line = get_global_id(0) / across * PATCH;

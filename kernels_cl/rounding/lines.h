@@ -16,6 +16,12 @@ typedef ushort loose_ushorts;
 typedef uchar loose_uchars;
 #endif
 
+#if LANES == 16 || PATCH > 1
+#define ROUNDING_KERNEL SINGLE_ITEM_KERNEL
+#else
+#define ROUNDING_KERNEL __kernel
+#endif
+
 #define FLOATS_AT(address) (*(__global loose_floats *)(address))
 #define BYTES_AT(address) (*(__global loose_uchars *)(address))
 

@@ -3,8 +3,8 @@
  * Options:    PATCH. */
 #include "rounding/lines.h"
 
-__kernel void pack_codes(__global const uchar *codes, __global const uint *line_of_column, __global uchar *packed,
-                         packing_arguments problem)
+ROUNDING_KERNEL void pack_codes(__global const uchar *codes, __global const uint *line_of_column,
+                                __global uchar *packed, packing_arguments problem)
 {
     const uint bits = problem.code_bits;
     const long row_bytes = (problem.columns * bits + 7) / 8;

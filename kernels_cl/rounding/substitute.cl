@@ -4,7 +4,7 @@
  * Assumes:    the lanes are a multiple of LANES. */
 #include "rounding/panel.h"
 
-__kernel void substitute(__global const float *factor, __global float *values, substitution_arguments problem)
+ROUNDING_KERNEL void substitute(__global const float *factor, __global float *values, substitution_arguments problem)
 {
     __local float staged[STAGED_FLOATS];
     const long lane = get_global_id(0) * LANES;

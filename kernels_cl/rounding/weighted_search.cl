@@ -4,9 +4,9 @@
  * Assumes:    the lanes are a multiple of LANES. */
 #include "rounding/grids.h"
 
-__kernel void weighted_search(__global const float *values, __global const uint *line_of_column,
-                              __global const float *column_weights, __global const float *grids, __global float *costs,
-                              search_arguments problem)
+ROUNDING_KERNEL void weighted_search(__global const float *values, __global const uint *line_of_column,
+                                     __global const float *column_weights, __global const float *grids,
+                                     __global float *costs, search_arguments problem)
 {
     const long parts = (problem.grids.candidates + TOGETHER - 1) / TOGETHER;
     const long across = problem.grids.lanes / LANES;

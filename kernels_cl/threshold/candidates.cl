@@ -98,8 +98,13 @@ INLINE wide cross_entropy(__global const suffix *suffixes, grid by)
     return wide_add(wide_add(upper, wide_of(lane_sum(low))), last_level);
 }
 
-__kernel void score_candidates(__global const search *restrict searches, __global const suffix *restrict suffixes,
-                               __global score *restrict scores, uint search_count)
+#if RUN > 1
+SINGLE_ITEM_KERNEL
+#else
+__kernel
+#endif
+void score_candidates(__global const search *restrict searches, __global const suffix *restrict suffixes,
+                      __global score *restrict scores, uint search_count)
 {
     __global const search *own = searches + get_global_id(1);
     const uint first = get_global_id(0) * RUN, end = min(first + RUN, own->candidate_count);

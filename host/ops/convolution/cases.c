@@ -90,7 +90,8 @@ static clq_status cook(const recipe *r, clqi_case *result, clq_error *error)
         .input_dtype = r->input,
         .weight_dtype = r->weights,
         .output_dtype = r->output,
-        .input_zero_point = r->input == CLQ_U8 ? (is_extreme || r->flags & PADS_WITH_ZERO ? 0 : 121) : (is_extreme ? INT8_MAX : -7),
+        .input_zero_point =
+            r->input == CLQ_U8 ? (is_extreme || r->flags & PADS_WITH_ZERO ? 0 : 121) : (is_extreme ? INT8_MAX : -7),
         .output_zero_point = r->output == CLQ_U8   ? 115
                              : r->output == CLQ_I8 ? -9
                                                    : 0,

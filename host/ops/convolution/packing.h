@@ -21,7 +21,8 @@ uint64_t clqi_panels_depth(const clqi_conv *conv, clqi_panel_shape shape);
 uint64_t clqi_panels_bytes(const clqi_conv *conv, clqi_panel_shape shape);
 void clqi_panels_pack(const clqi_conv *conv, clqi_panel_shape shape, const void *layer, void *packed);
 
-/* Depthwise weights are 16-bit, less their zero points: [tap][channel]. With `vector_bytes` above 0, the blocks of conv/depthwise_x86.cl follow. */
+/* Depthwise weights are 16-bit, less their zero points: [tap][channel]. With `vector_bytes` above 0, the blocks of
+ * conv/depthwise_x86.cl follow. */
 uint64_t clqi_depthwise_bytes(const clqi_conv *conv, uint32_t vector_bytes);
 void clqi_depthwise_pack(const clqi_conv *conv, uint32_t vector_bytes, const void *layer, void *packed);
 

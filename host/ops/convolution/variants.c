@@ -91,7 +91,8 @@ static void plan_register_tile(const void *parameters, const clqi_traits *device
     (void)tunables;
     const clqi_conv *conv = parameters;
     const uint64_t cores = clqi_max(device->info.compute_units, 1), groups = (uint64_t)conv->groups;
-    const uint64_t pixels = (uint64_t)clqi_conv_pixels(conv), panels = clqi_divide_up((uint64_t)conv->group_outputs, 64);
+    const uint64_t pixels = (uint64_t)clqi_conv_pixels(conv),
+                   panels = clqi_divide_up((uint64_t)conv->group_outputs, 64);
     const uint64_t weights = (uint64_t)(conv->group_outputs * clqi_conv_depth(conv));
     const uint64_t worthwhile = clqi_multiply(clqi_multiply(weights, groups), pixels) / LEAST_TASK_PRODUCTS / cores;
     const uint64_t tasks = clqi_divide_up(cores * clqi_max(clqi_min(worthwhile, TASKS_PER_CORE), 1), groups);
@@ -100,10 +101,12 @@ static void plan_register_tile(const void *parameters, const clqi_traits *device
     double least_cost = INFINITY;
     for (uint64_t shares = 1; shares <= clqi_min(panels, tasks); shares++) {
         const uint64_t rows = clqi_min(clqi_divide_up(tasks, shares), clqi_divide_up(pixels, 6));
-        const double unevenness = (double)(clqi_round_up(panels, shares) * clqi_round_up(shares * rows * groups, cores)) /
-                                  (double)(panels * shares * rows * groups);
+        const double unevenness =
+            (double)(clqi_round_up(panels, shares) * clqi_round_up(shares * rows * groups, cores)) /
+            (double)(panels * shares * rows * groups);
         const double cost = ((double)rows * (double)weights + (double)shares * (double)input +
-                             (double)weights * (double)pixels / PRODUCTS_PER_BYTE) * unevenness;
+                             (double)weights * (double)pixels / PRODUCTS_PER_BYTE) *
+                            unevenness;
         if (cost < least_cost) {
             least_cost = cost;
             across = shares;
@@ -209,17 +212,18 @@ DEFINE_PACKER(avx2_taps, depthwise, 32);
 /* With 128 registers, two work-groups fit on a multiprocessor. */
 #define MMA_OPTIONS "-DDOT_NVIDIA -cl-nv-maxrregcount=128"
 
-#define REGISTER_TILE(full_name, build_options, has_instructions, its_packer)                                \
-    {                                                                                                        \
-        .name = (full_name), .source = "gemm/register_tile.cl", .options = (build_options),                  \
-        .prefers = CLQI_PREFERS_CPU, .runs_on = (has_instructions), .accepts = fits_cpu_block,               \
+#define REGISTER_TILE(full_name, build_options, has_instructions, its_packer)                                      \
+    {                                                                                                              \
+        .name = (full_name), .source = "gemm/register_tile.cl", .options = (build_options),                        \
+        .prefers = CLQI_PREFERS_CPU, .runs_on = (has_instructions), .accepts = fits_cpu_block,                     \
         .plan = plan_register_tile, .packer = (its_packer), .tunables = {{"BLOCK_ROWS", 192, {48, 96, 192, 384}}}, \
     }
 
-#define FLOAT_TILE(full_name, build_options, suits, its_packer) \
-    { \
+#define FLOAT_TILE(full_name, build_options, suits, its_packer)                                                       \
+    {                                                                                                                 \
         .name = (full_name), .source = "gemm/float_tile.cl", .options = (build_options), .prefers = CLQI_PREFERS_CPU, \
-        .uses_scratch = true, .runs_on = (suits), .accepts = fits_cpu_block, .plan = plan_float_tile, .packer = (its_packer), \
+        .uses_scratch = true, .runs_on = (suits), .accepts = fits_cpu_block, .plan = plan_float_tile,                 \
+        .packer = (its_packer),                                                                                       \
     }
 
 #define GPU_TILE(full_name, its_source, build_options, has_instructions, columns)                             \

@@ -87,7 +87,8 @@ static clqi_conv random_convolution(uint64_t *state, bool is_gemm, bool is_depth
     conv.input_dtype = one_in(state, 2) ? CLQ_U8 : CLQ_I8;
     conv.weight_dtype = one_in(state, 2) ? CLQ_U8 : CLQ_I8;
     conv.output_dtype = outputs[between(state, 0, 3)];
-    conv.input_zero_point = (int32_t)between(state, 0, one_in(state, 3) ? 0 : 255) - (conv.input_dtype == CLQ_I8 ? 128 : 0);
+    conv.input_zero_point =
+        (int32_t)between(state, 0, one_in(state, 3) ? 0 : 255) - (conv.input_dtype == CLQ_I8 ? 128 : 0);
     if (clq_dtype_size(conv.output_dtype) == 1)
         conv.output_zero_point = (int32_t)between(state, 0, 255) - (conv.output_dtype == CLQ_I8 ? 128 : 0);
     return conv;
@@ -183,7 +184,7 @@ static void large_images_match(void **state)
     (void)state;
     static const int64_t shapes[][6] = {
         /* height, width, channels, groups, stride, dilation */
-        {23, 23, 32, 1, 1, 1}, {3, 450, 30, 1, 1, 1}, {41, 40, 3, 1, 2, 1},   {9, 9, 9000, 1, 1, 1},
+        {23, 23, 32, 1, 1, 1}, {3, 450, 30, 1, 1, 1}, {41, 40, 3, 1, 2, 1},  {9, 9, 9000, 1, 1, 1},
         {40, 70, 5, 5, 1, 1},  {41, 150, 5, 5, 2, 1}, {60, 70, 2, 2, 1, 36}, {5, 700, 6, 1, 1, 300},
     };
     clq_context *context = open_device(NULL, NULL);
