@@ -15,6 +15,11 @@ write_launcher() {
     mv "$draft" "$CACHE/drivers/$1"
 }
 
+# Lists that are missing or old name packages that the mirror no longer has.
+need_package_lists() {
+    ((EUID != 0)) || one_at_a_time "$CACHE/apt.lock" apt-get -qq update >&2
+}
+
 # unpack_packages FOLDER APT_ARGUMENT...: unpacks what apt would install, and installs nothing.
 unpack_packages() {
     local folder=$1 archive
@@ -34,6 +39,7 @@ need_unpacked() {
     shift 2
     [[ $(cat "$folder/wanted" 2>/dev/null) == "$suite $*" ]] && return
     echo "dev: unpacking $* of Debian $suite into $folder" >&2
+    need_package_lists
     rm -rf "$folder"
     mkdir -p "$folder/apt/lists/partial"
     # shellcheck disable=SC2016
@@ -65,6 +71,7 @@ need_rusticl() {
     local folder=$CACHE/rusticl libraries
     libraries=$folder/usr/lib/$(uname -m)-linux-gnu
     if [[ ! -f $folder/wanted ]]; then
+        need_package_lists
         # Mesa looks for its built-in functions and headers at fixed paths.
         # shellcheck disable=SC2046
         need_packages $(apt-cache depends mesa-opencl-icd | sed -n 's/^ *Depends: \(libclc.*\|libclang.*\)/\1/p')
@@ -78,8 +85,21 @@ need_rusticl() {
 # A newer Mesa needs its own C library, so the command runs with that release's /usr in place of the system's.
 need_newer_rusticl() {
     local folder=$CACHE/rusticl-new
-    need_packages bubblewrap
     need_unpacked rusticl-new "$NEWER_DEBIAN" mesa-opencl-icd ocl-icd-libopencl1 libjansson4 libpcre2-8-0
     write_launcher rusticl-new env "OCL_ICD_VENDORS=$folder/etc/OpenCL/vendors/rusticl.icd" RUSTICL_ENABLE=llvmpipe \
         RUSTICL_DEVICE_TYPE=gpu bwrap --dev-bind / / --ro-bind "$folder/usr" /usr --die-with-parent
+}
+
+# Intel's offline compiler for its GPUs. Older releases of Debian keep it in the driver's package.
+need_ocloc() {
+    local folder=$CACHE/ocloc package=intel-ocloc libraries
+    libraries=$folder/usr/lib/x86_64-linux-gnu
+    if [[ ! -f $folder/wanted ]]; then
+        need_package_lists
+        [[ $(apt-cache show "$package" 2>/dev/null) ]] || package=intel-opencl-icd
+        unpack_packages "$folder" "$package"
+        touch "$folder/wanted"
+    fi
+    write_launcher ocloc env "LD_LIBRARY_PATH=$libraries:$libraries/intel-opencl" \
+        "$(find "$folder/usr/bin" -type f -name 'ocloc*' -print -quit)"
 }

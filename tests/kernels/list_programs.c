@@ -1,6 +1,6 @@
 /* For ./dev kernels: list_programs FOLDER [--full]
  * Writes each kernel to FOLDER as a driver would get it. Then prints the programs that other devices would build, as
- * "TARGET VARIANT SOURCE GROUP OPTIONS...". With --full it prints every program. */
+ * "TARGET VARIANT SOURCE GROUP ARGUMENT_BYTES OPTIONS...". With --full it prints every program. */
 #include <stdio.h>
 #include <string.h>
 
@@ -23,6 +23,9 @@ static const clqi_traits targets[] = {
      .max_work_group = 256,
      .local_bytes = 64 << 10,
      .is_amd_gpu = true},
+    {.info = {CLQ_DEVICE_GPU, .name = "dg2", .compute_units = 512, .exact_float = true},
+     .max_work_group = 1024,
+     .local_bytes = 64 << 10},
     {.info = {CLQ_DEVICE_GPU, .name = "inexact", .compute_units = 8}, .max_work_group = 256, .local_bytes = 32 << 10},
     {.info = {CLQ_DEVICE_CPU, .name = "haswell", .compute_units = 2, .exact_float = true},
      .is_pocl_cpu = true,
@@ -47,7 +50,7 @@ static void print_program(const clqi_traits *target, const clqi_operation *opera
     variant->plan(like.parameters, target, tunables, &plan);
     for (const clqi_launch *launch = plan.launches; launch < plan.launches + CLQI_MAX_LAUNCHES; launch++)
         group = clqi_max(group, launch->group[0] * clqi_max(launch->group[1], 1) * clqi_max(launch->group[2], 1));
-    printf("%s %s %s %u %s\n", target->info.name, variant->name, variant->source, (unsigned)group, options.chars);
+    printf("%s %s %s %u %zu %s\n", target->info.name, variant->name, variant->source, (unsigned)group, operation->argument_bytes, options.chars);
 }
 
 static void print_variant(const clqi_traits *target, const clqi_operation *operation, const clqi_variant *variant,

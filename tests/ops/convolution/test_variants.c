@@ -114,7 +114,10 @@ static void check_random_cases(const clqi_operation *operation, const char *simu
         const clqi_variant *variant = &operation->variants[i];
         if (variant->runs_on && !variant->runs_on(clqi_device_traits(context->device)))
             continue;
-        const uint64_t wanted = (variant->prefers == CLQI_PREFERS_CPU ? CPU_CASES : GPU_CASES) / thinning;
+        /* All variants share the step that a lesser device changes, and each costs seconds to compile. */
+        if (simulate && (variant->prefers == CLQI_PREFERS_CPU || strstr(variant->name, "stand_in")))
+            continue;
+        const uint64_t wanted = (strstr(variant->name, "avx") ? CPU_CASES : GPU_CASES) / thinning;
         uint64_t state = i + thinning;
         for (uint64_t checked = 0; checked < wanted;) {
             const clqi_conv conv = random_convolution(&state, is_gemm, !is_gemm && one_in(&state, 4));

@@ -4,13 +4,27 @@
 #include "ops/gguf/cases.h"
 #include "ops/operations.h"
 #include "support/check.h"
-#include "support/variants.h"
 
 static void variants_for_gpus_match_on_a_lesser_device(void **state)
 {
     (void)state;
-    for (const clqi_operation *const *operation = clqi_gguf_operations; *operation; operation++)
-        check_every_variant(*operation, "discrete,inexact-float");
+    clq_context *context = open_device(NULL, "discrete,inexact-float");
+    for (const clqi_operation *const *operation = clqi_gguf_operations; *operation; operation++) {
+        for (size_t i = 0; i < (*operation)->variant_count; i++) {
+            /* The variants share their search, so they take turns at its programs. ./dev kernels builds them all. */
+            const clqi_variant *variant = &(*operation)->variants[i];
+            clqi_case like = {0};
+            for (uint32_t program = i % 2; (*operation)->program_case(program, &like); program += 2) {
+                clqi_build *build = NULL;
+                if (!clqi_variant_runs(context, variant))
+                    continue;
+                assert_ok(clqi_build_get(context, *operation, variant, like.parameters, NULL, &build, &test_error));
+                if (build->failure.status != CLQ_OK)
+                    fail_msg("%s", build->failure.message);
+            }
+        }
+    }
+    clq_context_destroy(context);
 }
 
 /* The cases of a first use are too small to hold the rarer kinds of block, or to need a second work-item. */
