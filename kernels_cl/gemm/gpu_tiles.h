@@ -146,6 +146,7 @@ TILED_KERNEL void convolve_few_rows(__global const uchar *input, __global const 
         return;
     int4 sums = 0;
     uint whole_row_sum = 0;
+#pragma unroll 4
     for (int i = 0; i < CONV_GPU_ROW_LANES; i++) {
         sums = add_wrapping(
             sums, (int4)(parts[first][i].x, parts[first + 1][i].x, parts[first + 2][i].x, parts[first + 3][i].x));

@@ -64,10 +64,15 @@ TILED_KERNEL void convolve(__global const uchar *input, __global const int *pack
     }
     stage_row_sums(&f, row_sums);
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL_ON_GPU
-    for (int r = 0; r < ITEM_ROWS; r++) {
-        UNROLL_ON_GPU
-        for (int part = 0; part < WEIGHT_FETCHES; part++)
-            store_four(a, &t, output, y + 16 * r, 64 * part + 4 * x, sums[r][part], row_sum_of(row_sums, y + 16 * r));
+    /* The rows move up, because an array stays in registers only if its indices are constants. */
+#pragma unroll 1
+    for (int row = y; row < TILE_ROWS; row += 16) {
+#pragma unroll
+        for (int part = 0; part < WEIGHT_FETCHES; part++) {
+            store_four(a, &t, output, row, 64 * part + 4 * x, sums[0][part], row_sum_of(row_sums, row));
+#pragma unroll
+            for (int r = 0; r + 1 < ITEM_ROWS; r++)
+                sums[r][part] = sums[r + 1][part];
+        }
     }
 }
