@@ -95,7 +95,9 @@ def both_signs(weights: np.ndarray) -> Iterator[tuple[str, np.ndarray, Any]]:
     yield "u8 x u8", weights.view(np.uint8) ^ np.uint8(128), np.uint8(128)
 
 
-def gemm_contenders(context: Any, dnnl: onednn.OneDnn | None, is_brief: bool, m: int, n: int, k: int) -> Iterator[Contender]:
+def gemm_contenders(
+    context: Any, dnnl: onednn.OneDnn | None, is_brief: bool, m: int, n: int, k: int
+) -> Iterator[Contender]:
     x, weights, y = random_bytes((m, k), np.uint8), random_bytes((n, k), np.int8), aligned((m, n), np.int32)
     expected = x.astype(np.float64) @ weights.T.astype(np.float64)
     yield Contender("clquant", layers.bind(context, x, weights, y, None), y, expected)

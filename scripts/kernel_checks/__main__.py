@@ -101,7 +101,11 @@ def compiler_checks(arguments: argparse.Namespace) -> Iterator[Check]:
     seen = set()
     for target, variant, source, group, argument_bytes, *options in map(str.split, listing.splitlines()):
         key = (target, source, *(options if target != "dg2" or arguments.full or arguments.pattern else ()))
-        if target not in checks or key in seen or (target == "dg2" and not is_wanted(arguments, INTEL_GPU_SUBSET, variant)):
+        if (
+            target not in checks
+            or key in seen
+            or (target == "dg2" and not is_wanted(arguments, INTEL_GPU_SUBSET, variant))
+        ):
             continue
         seen.add(key)
         # A stand-in for a vendor's instruction is there to be tested, not to be fast.

@@ -19,7 +19,9 @@ TEXT = Path(__file__).parents[2] / "LICENSE"
 
 def store(path: Path, module: torch.nn.Linear, inputs: tuple[torch.Tensor]) -> None:
     tokens, weights = inputs[0].flatten(end_dim=-2).numpy(), module.weight.numpy()
-    path.write_bytes(np.array([len(tokens), *weights.shape], np.uint64).tobytes() + tokens.tobytes() + weights.tobytes())
+    path.write_bytes(
+        np.array([len(tokens), *weights.shape], np.uint64).tobytes() + tokens.tobytes() + weights.tobytes()
+    )
 
 
 def main(folder: Path) -> None:

@@ -50,7 +50,8 @@ static void print_program(const clqi_traits *target, const clqi_operation *opera
     variant->plan(like.parameters, target, tunables, &plan);
     for (const clqi_launch *launch = plan.launches; launch < plan.launches + CLQI_MAX_LAUNCHES; launch++)
         group = clqi_max(group, launch->group[0] * clqi_max(launch->group[1], 1) * clqi_max(launch->group[2], 1));
-    printf("%s %s %s %u %zu %s\n", target->info.name, variant->name, variant->source, (unsigned)group, operation->argument_bytes, options.chars);
+    printf("%s %s %s %u %zu %s\n", target->info.name, variant->name, variant->source, (unsigned)group,
+           operation->argument_bytes, options.chars);
 }
 
 static void print_variant(const clqi_traits *target, const clqi_operation *operation, const clqi_variant *variant,

@@ -1,5 +1,6 @@
 /* For ./dev kernels: round_stored DEVICE STAGE OUTPUT SCHEME...
- * Rounds the weights of a stage that store_stages.py stored, with its activations, and writes every part of each result. */
+ * Rounds the weights of a stage that store_stages.py stored, with its activations, and writes every part of each
+ * result. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -49,12 +50,13 @@ int main(int count, char **arguments)
     clq_tensor inputs = {0}, weights = {0};
     clq_context *context = NULL;
     clq_moments *moments = NULL;
-    bool is_done =
-        output && fread(sizes, sizeof sizes, 1, stage) == 1 && read_matrix(stage, sizes[0], sizes[2], &inputs) &&
-        read_matrix(stage, sizes[1], sizes[2], &weights) &&
-        !clq_context_create(CLQ_CONTEXT_OPTIONS(.device = arguments[1], .on_warning = print_warning), &context, &error) &&
-        !clq_moments_create(context, CLQ_MOMENTS_OPTIONS(.inputs = sizes[2]), &moments, &error) &&
-        !clq_moments_add(moments, CLQ_ACTIVATION_BATCH(.inputs = &inputs), &error);
+    bool is_done = output && fread(sizes, sizeof sizes, 1, stage) == 1 &&
+                   read_matrix(stage, sizes[0], sizes[2], &inputs) &&
+                   read_matrix(stage, sizes[1], sizes[2], &weights) &&
+                   !clq_context_create(CLQ_CONTEXT_OPTIONS(.device = arguments[1], .on_warning = print_warning),
+                                       &context, &error) &&
+                   !clq_moments_create(context, CLQ_MOMENTS_OPTIONS(.inputs = sizes[2]), &moments, &error) &&
+                   !clq_moments_add(moments, CLQ_ACTIVATION_BATCH(.inputs = &inputs), &error);
     for (int i = 4; is_done && i < count; i++)
         is_done = round_to(arguments[i], context, moments, &weights, output, &error) == CLQ_OK;
     clq_moments_destroy(moments);

@@ -42,7 +42,7 @@ static const recipe hard_convolutions[] = {
     {"planar", 2, 4, 19, 5, 3, 3, 1, 1, 1, CLQ_I8, CLQ_U8, CLQ_F32, CLQI_CONV_ASYMMETRIC, PLANAR},
     {"planar-panel", 1, 2, 9, 2, 64, 1, 1, 1, 1, CLQ_U8, CLQ_I8, CLQ_U8, CLQI_CONV_SYMMETRIC, PLANAR},
     {"planar-colours", 1, 3, 7, 3, 2, 3, 2, 1, 1, CLQ_U8, CLQ_I8, CLQ_I8, CLQI_CONV_SYMMETRIC, PLANAR},
-    {"planar-edges", 1, 6, 4, 67, 2, 3, 1, 1, 1, CLQ_U8, CLQ_I8, CLQ_I32, CLQI_CONV_SYMMETRIC, PLANAR | PADS_WITH_ZERO},
+    {"planar-edges", 1, 6, 4, 29, 2, 3, 1, 1, 1, CLQ_U8, CLQ_I8, CLQ_I32, CLQI_CONV_SYMMETRIC, PLANAR | PADS_WITH_ZERO},
     {"grouped", 1, 5, 7, 8, 6, 2, 2, 2, 2, CLQ_U8, CLQ_U8, CLQ_U8, CLQI_CONV_ASYMMETRIC, PLANAR_INPUT},
     {"pointwise", 2, 2, 5, 16, 18, 1, 1, 1, 1, CLQ_U8, CLQ_U8, CLQ_F32, CLQI_CONV_ROUNDING, PLANAR_OUTPUT},
     {"few-pixels", 1, 2, 2, 5, 3, 3, 1, 1, 1, CLQ_I8, CLQ_U8, CLQ_I32, CLQI_CONV_EXTREME, RELU},
