@@ -56,6 +56,7 @@ typedef enum clqi_trait {
     CLQI_VLLM_PACKS_EMBEDDING = 1 << 11, /* vLLM takes its token embeddings quantized */
     CLQI_VLLM_HIDES_EMBEDDING = 1 << 12, /* vLLM matches them against no name, but only against their class */
     CLQI_TAKES_NO_PACKED = 1 << 13,      /* its set-up reads `weight`, and decoding as it reads fails on its buffers */
+    CLQI_SCALES_EMBEDDING = 1 << 14,     /* transformers 4 sets its embedding up again, and then reads `weight` */
 } clqi_trait;
 
 /* A type has the fields and traits of every row that names it. Lists have spaces between their words. */

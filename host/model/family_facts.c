@@ -36,6 +36,7 @@ const clqi_family clqi_family_facts[] = {
      "switch_transformers t5 timesformer udop umt5 videoprism videoprism_vision_model vjepa2 xclip xlstm",
      .traits = CLQI_READS_WEIGHTS},
     {"deformable_detr rt_detr rt_detr_v2", .traits = CLQI_TAKES_NO_PACKED},
+    {"gemma3_text gemma3n_text", .traits = CLQI_SCALES_EMBEDDING},
     {"ctrl hy_v4 hy_v4_vl_text", .traits = CLQI_MIXES_TYPES},
     {"bailing_hybrid deformable_detr glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text "
      "inkling2_text kimi_linear minimax_m3_vl olmo_hybrid ovis2_5 rt_detr rt_detr_v2 step3p7",

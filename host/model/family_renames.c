@@ -17,7 +17,8 @@ const clqi_family clqi_family_renames[] = {
     {"aya_vision gemma3 glmasr got_ocr2 internvl mistral3 paligemma pp_chart2table voxtral_realtime",
      .renames = "^vision_tower>model.vision_tower ^multi_modal_projector>model.multi_modal_projector "
                 "language_model.model>model.language_model ^audio_tower>model.audio_tower"},
-    {"bailing_hybrid", .renames = "attention>self_attn self_attn.f_proj>self_attn.forget_gate.f_proj dense>o_proj"},
+    {"bailing_hybrid", .renames = "attention>self_attn self_attn.f_proj>self_attn.forget_gate.f_proj dense>o_proj "
+                                  "word_embeddings>embed_tokens"},
     {"chmv2", .renames = "backbone.layer>backbone.model.layer"},
     {"cohere_asr",
      .renames = "pre_encode.out>subsampling.linear linear_q>q_proj linear_k>k_proj linear_v>v_proj linear_out>o_proj "
@@ -58,16 +59,18 @@ const clqi_family clqi_family_renames[] = {
                 "weights_in>gate_proj|up_proj weights_out>down_proj"},
     {"dinov3_convnext", .renames = "^stages>model.stages"},
     {"dinov3_vit", .renames = "^layer>model.layer"},
-    {"ergo", .renames = "layers.#.attention.wqkv>model.layers.#.self_attn.qkv_proj "
+    {"ergo", .renames = "^tok_embeddings>model.embed_tokens "
+                        "layers.#.attention.wqkv>model.layers.#.self_attn.qkv_proj "
                         "layers.#.attention.wo>model.layers.#.self_attn.o_proj "
                         "layers.#.feed_forward.up>model.layers.#.mlp.up_proj "
                         "layers.#.feed_forward.down>model.layers.#.mlp.down_proj output>lm_head"},
     {"ernie4_5_vl_moe", .renames = "model.layers>model.language_model.layers vision_model>vision_tower "
                                    "spatial_linear.0>spatial_linear.fc1 spatial_linear.2>spatial_linear.fc2 "
                                    "temporal_linear.0>temporal_linear.fc1 temporal_linear.2>temporal_linear.fc2"},
+    {"dory", .renames = "backbone.embeddings>model.embed_tokens"},
     {"exaone", .renames =
                    "transformer.h.#.attn.attention>model.layers.#.self_attn out_proj>o_proj transformer.h>model.layers "
-                   "c_fc_0>gate_proj c_fc_1>up_proj c_proj>down_proj"},
+                   "c_fc_0>gate_proj c_fc_1>up_proj c_proj>down_proj transformer.wte>model.embed_tokens"},
     {"fuyu", .renames = "language_model.model>model.language_model ^vision_embed_tokens>model.vision_embed_tokens "
                         "language_model.lm_head>lm_head"},
     {"glm5_next glm5_next_text kimi_linear",
@@ -137,6 +140,7 @@ const clqi_family clqi_family_renames[] = {
                           "up_proj>gate_up_proj language_model.lm_head>lm_head"},
     {"mistral_large4",
      .renames = "vision_encoder>model.vision_tower w1>gate_proj w3>up_proj w2>down_proj attention.wk>attention.k_proj "
+                "^tok_embeddings>model.language_model.embed_tokens "
                 "wv>v_proj wq>q_proj wo>o_proj ^patch_merger>model.multi_modal_projector.patch_merger "
                 "vision_language_adapter.w_in>model.multi_modal_projector.linear_1 "
                 "vision_language_adapter.w_out>model.multi_modal_projector.linear_2 "
@@ -156,6 +160,7 @@ const clqi_family clqi_family_renames[] = {
     {"nemo_speechlm", .renames =
                           "perception.encoder>model.audio_tower pre_encode.proj>embedder.projection "
                           "attn.w_qkv>self_attn.q_proj|k_proj|v_proj attn.out_proj>self_attn.o_proj ffn.net.0>mlp.fc1 "
+                          "^llm.model.embed_tokens>model.language_model.embeddings "
                           "ffn.net.3>mlp.fc2 encoder>model.audio_tower sortformer_modules.encoder_proj>model.proj "
                           "sortformer_modules.first_hidden_to_hidden>classifier.dense "
                           "sortformer_modules.single_hidden_to_spks>classifier.out_proj llm.model>model.language_model "
@@ -177,7 +182,8 @@ const clqi_family clqi_family_renames[] = {
      .renames = "^visual>model.visual model.layers>model.language_model.layers mlp_AR>model.projector "
                 "^audio_tower>model.audio_tower"},
     {"param2moe sarvam_moe",
-     .renames = "attention.query_key_value>self_attn.q_proj|k_proj|v_proj attention.dense>self_attn.o_proj"},
+     .renames = "attention.query_key_value>self_attn.q_proj|k_proj|v_proj attention.dense>self_attn.o_proj "
+                "word_embeddings>embed_tokens"},
     {"phimoe", .renames = "block_sparse_moe.gate>mlp.router"},
     {"pi0 pi05",
      .renames = "paligemma_with_expert.gemma_expert.model>model.dit paligemma_with_expert.paligemma.model>model.vlm "

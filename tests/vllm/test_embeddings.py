@@ -15,7 +15,7 @@ def test_each_family_that_takes_them(original, tmp_path, model):
     assert "model.embed_tokens" in run.quantized
     assert ("lm_head" in run.quantized) == model.startswith("tied")
     assert_generates_alike(run, checkpoint)
-    assert not warnings
+    assert "vllm" not in warnings
 
 
 def test_beside_other_schemes(original, tmp_path):

@@ -124,12 +124,25 @@ static void gives_a_tied_head_a_copy(void **state)
     assert_contains(run_clquant("check out").out, "vLLM knows it only by its class");
 }
 
+static void follows_a_loaders_name_for_the_table(void **state)
+{
+    (void)state;
+    WRITE_MODEL("model", CONFIG("exaone", "ExaoneModel", ""), MATRIX("transformer.wte", 96, 64),
+                MATRIX("transformer.h.0.mlp.c_proj", 64, 64));
+    assert_runs(QUANTIZE "model -o out --scheme int4 --embeddings int8");
+    assert_false(is_ignored("out", "model.embed_tokens"));
+    assert_contains(read_file("out/config.json", NULL), "\"model.embed_tokens\"");
+
+    write_text("model/config.json", CONFIG("gemma3_text", "Gemma3TextModel", ""));
+    assert_exits(0, "in transformers-4: 'transformer.wte'", QUANTIZE "model -o gemma --scheme int4 --embeddings int4");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(rounds_kept_floats_to_nearest_even), scratch_test(refuses_what_would_be_infinite),
         scratch_test(leaves_in_f32_what_loaders_hold_so), scratch_test(quantizes_only_the_token_table),
-        scratch_test(gives_a_tied_head_a_copy),
+        scratch_test(gives_a_tied_head_a_copy),           scratch_test(follows_a_loaders_name_for_the_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -104,6 +104,7 @@ static clq_status check_headers(clqi_checker *checker, const clqi_model_folder *
         CLQI_TRY(clqi_check_coverage(checker, error));
     if (checker->groups.is_readable) {
         clqi_check_cache_parts(checker);
+        clqi_check_embeddings(checker);
         clqi_check_for_vllm(checker);
     }
     return CLQ_OK;

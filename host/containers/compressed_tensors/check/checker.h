@@ -41,6 +41,8 @@ uint64_t clqi_module_columns(const clqi_checker *checker, const clqi_module *mod
 
 void clqi_check_cache_parts(const clqi_checker *checker);
 
+void clqi_check_embeddings(const clqi_checker *checker);
+
 /* vLLM's fused layers, schemes and kernels. */
 void clqi_check_for_vllm(const clqi_checker *checker);
 

@@ -4,7 +4,6 @@
 
 #include "containers/compressed_tensors/check/checker.h"
 #include "containers/compressed_tensors/transformers_faults.h"
-#include "model/embeddings.h"
 #include "model/names.h"
 
 static bool says(const json_t *object, const char *key, const char *text)
@@ -46,11 +45,6 @@ static void check_role(const clqi_checker *checker, const clqi_module *module, c
                    "these experts are stored in floats, and are likely most of the model");
     if (!module->is_quantized)
         return;
-    if (clqi_is_token_table(&checker->model, (size_t)(module - checker->modules)) &&
-        json_is_true(json_object_get(checker->names.folder->config, "tie_word_embeddings")) &&
-        clqi_model_shares_token_table(&checker->model))
-        clqi_found(findings, CLQI_ERROR_RULE("tied-embedding"), CLQI_IN_ALL, module->name,
-                   "it is quantized, but the config ties the head to it, and loaders tie only floats");
     if (role == CLQI_ROLE_SPECIAL)
         clqi_found(findings, CLQI_ERROR_RULE("not-linear"), CLQI_IN_TRANSFORMERS_5, module->name,
                    "it is quantized, but the loader does not make one linear layer of it");
