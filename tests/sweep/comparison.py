@@ -39,7 +39,7 @@ def compare_weights(model, expected, tolerance, what):
 
 def load_whole(specimen, folder):
     model, missing = load(specimen.kind, folder)
-    # compressed-tensors makes a stored buffer of a quantized embedding's constant, which the loader then computes again.
+    # compressed-tensors makes the loader look for a quantized embedding's constant, which it then computes.
     if lacking := {name for name in missing - specimen.missing if not name.endswith(".embed_scale")}:
         raise MismatchError(f"in {folder.name} the loader finds no {min(lacking)}")
     return model

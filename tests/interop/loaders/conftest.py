@@ -16,3 +16,9 @@ def without_compiling():
     """compressed-tensors compiles some of its functions, which takes longer than all these tests."""
     with torch.compiler.set_stance("force_eager"):
         yield
+
+
+@pytest.fixture
+def on_the_reference(monkeypatch):
+    """It gives the same bytes as any device, and compiles no kernels."""
+    monkeypatch.setenv("CLQ_DEVICE", "reference")

@@ -11,6 +11,8 @@ from transformers import AutoModel, AutoTokenizer
 
 from clquant import check_checkpoint
 
+pytestmark = pytest.mark.usefixtures("on_the_reference")
+
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCES = [
     "A cat sat on the mat.",

@@ -11,6 +11,8 @@ from test_checkpoints import check_round_trip
 
 from clquant import InputError, check_checkpoint, dequantize_checkpoint
 
+pytestmark = pytest.mark.usefixtures("on_the_reference")
+
 WHOLE_WORDS = "int2 --layer-scheme down_proj=int8-group --layer-scheme o_proj=int8 --layer-scheme layers.0.mlp=int4"
 STREAMS = "int3 --layer-scheme down_proj=int5 --layer-scheme o_proj=int6 --layer-scheme layers.0.mlp=int7"
 
