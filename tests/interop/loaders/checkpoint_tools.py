@@ -9,6 +9,7 @@ import transformers
 from clquant import _native
 
 IS_NEWEST = int(transformers.__version__.split(".")[0]) >= 5
+DEVICE_OPTION = []
 TOKENS = torch.randint(3, 120, (2, 24), generator=torch.Generator().manual_seed(0))
 
 TEXT = {
@@ -77,7 +78,8 @@ def save_model(architecture, folder):
 
 
 def clquant(*arguments):
-    done = subprocess.run([_native.DIRECTORY / "clquant", *map(str, arguments)], capture_output=True, text=True)
+    command = [_native.DIRECTORY / "clquant", *map(str, arguments), *DEVICE_OPTION]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done
 

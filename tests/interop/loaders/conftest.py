@@ -21,4 +21,4 @@ def without_compiling():
 @pytest.fixture
 def on_the_reference(monkeypatch):
     """It gives the same bytes as any device, and compiles no kernels."""
-    monkeypatch.setenv("CLQ_DEVICE", "reference")
+    monkeypatch.setattr(checkpoint_tools, "DEVICE_OPTION", ["--device", "reference"])
