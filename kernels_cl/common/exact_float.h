@@ -121,8 +121,9 @@ static inline float exact_fma(float a, float b, float c)
     const float result = fma(exact_stand_in(a), exact_stand_in(b), exact_stand_in(c));
     if (exact_field(a) == 255 || exact_field(b) == 255 || exact_field(c) == 255)
         return result;
+    /* Mesa's fma() gives a sum of zeros the wrong sign. */
     if (exact_is_special(a) || exact_is_special(b))
-        return exact_is_special(c) ? result : c;
+        return exact_is_special(c) ? as_float((as_uint(a) ^ as_uint(b)) & as_uint(c)) : c;
     if (exact_field(a) && exact_field(b) && !exact_is_subnormal(c) && exact_field(result) > 1)
         return result;
     if (exact_is_special(c))

@@ -1,6 +1,7 @@
 /* How a function asks to be inlined. No result may depend on it.
  * Mesa 25 miscompiles what always_inline leaves it: it copies a returned struct before it is filled. Its compiler names
- * no target, and inlines by itself. */
+ * no target, and inlines by itself. Mesa 22 does not copy a struct that is passed by value, so no function may change
+ * one. */
 #if defined(__x86_64__) || defined(__aarch64__) || defined(__SPIR__) || defined(__NVPTX__) || defined(__AMDGCN__)
 #define INLINE static inline __attribute__((always_inline))
 #else

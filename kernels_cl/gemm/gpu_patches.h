@@ -57,7 +57,7 @@ INLINE uint load_next_value(const conv_arguments *a, __global const uchar *input
     return value ^ 0x80;
 }
 
-INLINE uint4 load_chunk(const conv_arguments *a, __global const uchar *input, window w, cursor at)
+INLINE uint4 load_chunk(const conv_arguments *a, __global const uchar *input, window w, const cursor at)
 {
     if (at.ky >= a->y.taps)
         return 0;
@@ -67,13 +67,14 @@ INLINE uint4 load_chunk(const conv_arguments *a, __global const uchar *input, wi
         const uint4 values = *(__global const uint4 *)(input + tap_offset(a, w, at.ky, at.kx) + at.channel);
         return values ^ (a->input_flip ^ 0x80) * 0x01010101U;
     }
+    cursor moving = at;
     uint4 chunk = 0;
 #pragma unroll 1
     for (int i = 0; i < 4; i++) {
         uint word = 0;
 #pragma unroll
         for (int shift = 0; shift < 32; shift += 8)
-            word |= load_next_value(a, input, w, &at) << shift;
+            word |= load_next_value(a, input, w, &moving) << shift;
         chunk = (uint4)(chunk.yzw, word);
     }
     return chunk;

@@ -29,10 +29,10 @@ QUICK_SUBSETS = {
     # The same, and the kernels that its vectorizer broke.
     "intel": r"batch_per|stretch_per|block_per_lane|private_copies|matmul.register_tile$|feedback.vector"
     r"|conv.(float_tile$|local_tile$|tensor_core_stand_in)",
-    # It refuses an argument struct with padding.
-    "rusticl": r"^(conv|gguf_dequantize|matmul|cholesky|substitute|combine|gather|pack_codes).portable|^float_patches",
+    # Structs as arguments, and the signs of zeros.
+    "rusticl": r"^(matmul|substitute|gather|pack_codes).portable|^float_patches|conv.local_tile$",
     # Inlining and barriers.
-    "rusticl-new": r"^quantize.octet|conv.(local_tile$|tensor_core_stand_in)|matmul.local_tile|feedback.local_panel",
+    "rusticl-new": r"gemm.local_tile$|substitute.local_panel|feedback.local_panel|^extremes.chunk_per",
 }
 
 
