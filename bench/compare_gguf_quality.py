@@ -78,17 +78,34 @@ class Peer:
         base = self.cached("base.kld", functools.partial(self.run_on_text, "perplexity", 1, "--kl-divergence-base"))
         return llama("perplexity", "-m", quantized, "--kl-divergence-base", base, "--kl-divergence", *self.settings)
 
+    def file(self, mix: str, has_importances: bool) -> Path:
+        def quantize(path: Path) -> None:
+            options = ["--imatrix", self.importances()] if has_importances else []
+            llama("quantize", *options, self.f16(), path, mix, self.threads)
+
+        return self.cached(mix + "-importances" * has_importances + ".gguf", quantize)
+
+    def in_floats(self, file: Path) -> Path:
+        """For a type that clquant cannot decode."""
+        return self.cached(
+            f"{file.stem}-f16.gguf", lambda path: llama("quantize", "--allow-requantize", file, path, "F16")
+        )
+
+    def divergence(self, file: Path) -> Divergence:
+        return read_divergence(
+            self.cached(f"{file.stem}.log", lambda path: path.write_text(self.judge(file))).read_text()
+        )
+
     def result(self, mix: str, has_importances: bool) -> tuple[Divergence, int]:
-        options = ["--imatrix", self.importances()] if has_importances else []
-        name, source = mix + "-importances" * has_importances, self.f16()
-        file = self.cached(f"{name}.gguf", lambda path: llama("quantize", *options, source, path, mix, self.threads))
-        log = self.cached(f"{name}.log", lambda path: path.write_text(self.judge(file)))
-        return read_divergence(log.read_text()), file.stat().st_size
+        file = self.file(mix, has_importances)
+        return self.divergence(file), file.stat().st_size
 
 
 def compare(peer: Peer, mix: str, data: str, samples: int | None) -> list[object]:
     theirs, their_bytes = peer.result(mix, data != "none")
-    options = {"none": [], "importances": ["--imatrix", str(peer.importances())], "self": ["--calibration", "self"]}[data]
+    options = {"none": [], "importances": ["--imatrix", str(peer.importances())], "self": ["--calibration", "self"]}[
+        data
+    ]
     options += ["--samples", str(samples)] if samples and data == "self" else []
     with tempfile.TemporaryDirectory(dir=peer.folder) as scratch:
         file = Path(scratch) / "model.gguf"

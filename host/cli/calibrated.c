@@ -64,6 +64,11 @@ static json_t *options_json(const clq_checkpoint_options *options)
         {NUMBER(allow_requantize)},
         {TEXT(embeddings)},
         {NUMBER(dtype)},
+        {NUMBER(dry_run)},
+        {TEXT(sizes)},
+        {TEXT(plot)},
+        {TEXT(recipe)},
+        {TEXT(save_recipe)},
     };
     json_t *object = json_object();
     bool failed = false;
@@ -74,12 +79,9 @@ static json_t *options_json(const clq_checkpoint_options *options)
     return failed ? NULL : object;
 }
 
-static clq_status open_job(const cli_call *call, clq_context *context, const clq_checkpoint_options *options,
-                           const char *record, clq_job **job, clq_error *error)
+static clq_job_options job_options(const cli_call *call, const char *record, const char *recipe)
 {
-    return clq_job_open(context, cli_operands(call).items[0], cli_text(call, "output"), options,
-                        CLQ_JOB_OPTIONS(.calibration = record, .fp8_kv_cache = cli_given(call, "kv-cache")), job,
-                        error);
+    return *CLQ_JOB_OPTIONS(.calibration = record, .fp8_kv_cache = cli_given(call, "kv-cache"), .recipe = recipe);
 }
 
 static clq_status open_context(cli_call *call, bool plans, clq_context **context, clq_error *error)
@@ -88,19 +90,22 @@ static clq_status open_context(cli_call *call, bool plans, clq_context **context
     options.on_warning = cli_warn_once;
     options.device = plans ? "reference" : options.device;
     options.variant = plans ? NULL : options.variant;
-    clq_context_destroy(*context);
-    *context = NULL;
     return clq_context_create(&options, context, error);
 }
 
-/* Makes the library's refusals before Python has started, which takes seconds. */
+/* Makes the library's refusals before Python has started, which takes seconds. With sizes, the budget names the
+ * outputs. */
 static clq_status plan(const cli_call *call, clq_context *context, const clq_checkpoint_options *options,
-                       clq_checkpoint_report **report, clq_error *error)
+                       clq_budget **budget, clq_checkpoint_report **report, clq_error *error)
 {
+    const char *model = cli_operands(call).items[0], *output = cli_text(call, "output");
+    const clq_job_options early = job_options(call, "{}", NULL);
+    if (options->sizes)
+        return clq_budget_open(context, model, output, options, &early, budget, error);
     clq_checkpoint_options dry = *options;
     dry.dry_run = true;
     clq_job *job = NULL;
-    clq_status status = open_job(call, context, &dry, "{}", &job, error);
+    clq_status status = clq_job_open(context, model, output, &dry, &early, &job, error);
     if (status == CLQ_OK && options->dry_run)
         status = clq_job_finish(job, report, error);
     clq_job_close(job);
@@ -115,11 +120,17 @@ static clq_status set_amaxes(clq_job *job, clq_status (*set)(clq_job *, const ch
     return CLQ_OK;
 }
 
-static clq_status finish(const cli_call *call, clq_context *context, const clq_checkpoint_options *options,
-                         const json_t *result, clq_checkpoint_report **report, clq_error *error)
+/* `choice` is NULL without a size. */
+static clq_status finish(const cli_call *call, clq_context *context, clq_checkpoint_options options,
+                         const clq_budget_choice *choice, const json_t *result, clq_checkpoint_report **report,
+                         clq_error *error)
 {
+    const clq_job_options same = job_options(call, json_string_value(json_object_get(result, "record")),
+                                             json_string_value(json_object_get(result, "recipe")));
+    options.save_recipe = choice ? choice->save_recipe : options.save_recipe;
     clq_job *job = NULL;
-    CLI_TRY(open_job(call, context, options, json_string_value(json_object_get(result, "record")), &job, error));
+    CLI_TRY(clq_job_open(context, cli_operands(call).items[0], choice ? choice->output : cli_text(call, "output"),
+                         &options, &same, &job, error));
     clq_status status = set_amaxes(job, clq_job_set_input_amax, json_object_get(result, "input_amaxes"), error);
     if (status == CLQ_OK)
         status = set_amaxes(job, clq_job_set_cache_amax, json_object_get(result, "cache_amaxes"), error);
@@ -137,35 +148,60 @@ static void restate_summary(clq_checkpoint_report *report, const json_t *result,
     summary->resumed_bytes = (uint64_t)json_integer_value(json_object_get(result, "resumed_bytes"));
 }
 
-clq_status cli_calibrated_quantize(cli_call *call, const clq_checkpoint_options *options, clq_context **context,
-                                   clq_checkpoint_report **report, json_t **calibration, clq_error *error)
+/* Gives a result for each output. */
+static clq_status run_python(cli_call *call, const clq_checkpoint_options *options, json_t **results, clq_error *error)
 {
-    const double start = cli_now();
-    CLI_TRY(open_context(call, true, context, error));
-    CLI_TRY(plan(call, *context, options, report, error));
-    if (options->dry_run)
-        return CLQ_OK;
-    json_t *result = NULL;
     json_t *request =
         json_pack("{so so so sb so}", "model", cli_python_text(cli_operands(call).items[0]), "output",
                   cli_python_text(cli_text(call, "output")), "options", options_json(options), "fp8_kv_cache",
                   cli_given(call, "kv-cache"), "data", cli_python_data(call, cli_text(call, "calibration")));
-    clq_status status = cli_python_run(call, "quantize", request, &result, error);
+    clq_status status = cli_python_run(call, "quantize", request, results, error);
     if (status == CLQ_CANCELLED) {
         const clq_error cause = *error;
         cli_error_set(error, status, "%s; run the same command to continue", cause.message);
     }
+    return status;
+}
+
+/* Each output has stages of its own, so those are given only if there is one. */
+static clq_status describe_calibration(const json_t *results, bool has_stages, json_t **calibration, clq_error *error)
+{
+    const json_t *first = json_array_get(results, 0);
+    *calibration = json_loads(json_string_value(json_object_get(first, "record")), 0, NULL);
+    if (!*calibration || (has_stages && json_array_size(results) == 1 &&
+                          json_object_set(*calibration, "stages", json_object_get(first, "stages")) != 0))
+        return CLI_OUT_OF_MEMORY(error);
+    return CLQ_OK;
+}
+
+clq_status cli_calibrated_quantize(cli_call *call, const clq_checkpoint_options *options, clq_context **context,
+                                   clq_checkpoint_report **report, json_t **calibration, clq_error *error)
+{
+    const double start = cli_now();
+    clq_context *planner = NULL;
+    clq_budget *budget = NULL;
+    json_t *results = NULL;
+    const bool only_plans = options->dry_run && !options->sizes;
+    clq_status status = open_context(call, true, &planner, error);
     if (status == CLQ_OK)
-        status = open_context(call, false, context, error);
+        status = plan(call, planner, options, &budget, report, error);
+    if (status == CLQ_OK && !only_plans)
+        status = run_python(call, options, &results, error);
     if (status == CLQ_OK)
-        status = finish(call, *context, options, result, report, error);
-    if (status == CLQ_OK) {
-        restate_summary(*report, result, cli_now() - start);
-        *calibration = json_loads(json_string_value(json_object_get(result, "record")), 0, NULL);
-        if (json_object_set(*calibration, "stages", json_object_get(result, "stages")) != 0)
-            status = CLI_OUT_OF_MEMORY(error);
+        status = open_context(call, options->dry_run, context, error);
+    for (size_t i = 0; status == CLQ_OK && i < json_array_size(results); i++) {
+        clq_checkpoint_report *made = NULL;
+        status =
+            finish(call, *context, *options, clq_budget_choice_at(budget, i), json_array_get(results, i), &made, error);
+        if (status == CLQ_OK)
+            restate_summary(made, json_array_get(results, i), cli_now() - start);
+        clq_checkpoint_report_append(report, made);
     }
-    json_decref(result);
+    if (status == CLQ_OK && !only_plans)
+        status = describe_calibration(results, !options->dry_run, calibration, error);
+    json_decref(results);
+    clq_budget_close(budget);
+    clq_context_destroy(planner);
     return status;
 }
 
@@ -182,8 +218,10 @@ void cli_calibrated_print(const json_t *calibration)
             judged++;
         }
     }
-    cli_print("Calibrated %zu stages on %lld samples", json_array_size(stages),
-              (long long)json_integer_value(json_object_get(calibration, "samples")));
+    cli_print("Calibrated");
+    if (stages)
+        cli_print(" %zu stages", json_array_size(stages));
+    cli_print(" on %lld samples", (long long)json_integer_value(json_object_get(calibration, "samples")));
     if (tokens)
         cli_print(", %lld tokens", (long long)json_integer_value(tokens));
     cli_print("\n");

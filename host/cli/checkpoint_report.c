@@ -1,5 +1,6 @@
 #include "cli/checkpoint_report.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -46,13 +47,15 @@ static json_t *output_json(const clq_checkpoint_report *report, size_t output)
     json_t *tensors = json_array();
     for (size_t i = 0; i < summary->tensor_count; i++)
         cli_json_append(&tensors, tensor_json(clq_checkpoint_report_tensor(report, output, i)));
-    return json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:o, s:b, s:o, s:o}", "path", cli_json_text(summary->path),
-                     "scheme", summary->scheme, "quantized_tensors", (json_int_t)summary->converted_count,
-                     "input_bytes", (json_int_t)summary->input_bytes, "quantized_input_bytes",
-                     (json_int_t)summary->converted_input_bytes, "output_bytes", (json_int_t)summary->output_bytes,
-                     "resumed_bytes", (json_int_t)summary->resumed_bytes, "snr_db", cli_json_real(summary->snr_db),
-                     "snr_is_sampled", summary->snr_is_sampled, "notes", notes_json(summary->notes), "tensors",
-                     tensors);
+    return json_pack(
+        "{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:o, s:b, s:o, s:I, s:s*, s:o*, s:o}", "path",
+        cli_json_text(summary->path), "scheme", summary->scheme, "quantized_tensors",
+        (json_int_t)summary->converted_count, "input_bytes", (json_int_t)summary->input_bytes, "quantized_input_bytes",
+        (json_int_t)summary->converted_input_bytes, "output_bytes", (json_int_t)summary->output_bytes, "resumed_bytes",
+        (json_int_t)summary->resumed_bytes, "snr_db", cli_json_real(summary->snr_db), "snr_is_sampled",
+        summary->snr_is_sampled, "notes", notes_json(summary->notes), "total_bytes", (json_int_t)summary->total_bytes,
+        "size", summary->size, "expected_damage",
+        isnan(summary->expected_damage) ? NULL : cli_json_real(summary->expected_damage), "tensors", tensors);
 }
 
 json_t *cli_checkpoint_json(const clq_checkpoint_report *report, const clq_context *context, bool is_dry_run)
@@ -222,12 +225,13 @@ static double size_percent(const clq_checkpoint_summary *summary)
 
 static void print_comparison(const clq_checkpoint_report *report, bool is_dry_run)
 {
-    cli_print("%-10s %12s %9s %10s%s\n", "scheme", "size", "of input", "quantized",
-              is_dry_run ? "" : "  signal to noise  worst tensor");
+    cli_print("%-10s %12s %9s %10s%s\n", clq_checkpoint_report_summary(report, 0)->size ? "asked" : "scheme", "size",
+              "of input", "quantized", is_dry_run ? "" : "  signal to noise  worst tensor");
     for (size_t i = 0; clq_checkpoint_report_summary(report, i); i++) {
         const clq_checkpoint_summary *summary = clq_checkpoint_report_summary(report, i);
-        cli_print("%-10s %12s %8.1f%% %9.1f%%", summary->scheme, cli_bytes(summary->output_bytes).text,
-                  size_percent(summary), 100.0 * (double)summary->converted_input_bytes / (double)summary->input_bytes);
+        cli_print("%-10s %12s %8.1f%% %9.1f%%", summary->size ? summary->size : summary->scheme,
+                  cli_bytes(summary->output_bytes).text, size_percent(summary),
+                  100.0 * (double)summary->converted_input_bytes / (double)summary->input_bytes);
         if (!is_dry_run)
             cli_print(" %16s %13s", cli_decibels(summary->snr_db).text,
                       cli_decibels(clq_checkpoint_report_tensor(report, i, 0)->snr_db).text);
@@ -245,6 +249,11 @@ static clq_status print_output(const clq_checkpoint_report *report, size_t outpu
     cli_print("%s %s: %s, %.1f%% of the input's %s\n", is_dry_run ? "Would write" : "Wrote",
               summary->path ? summary->path : summary->scheme, cli_bytes(summary->output_bytes).text,
               size_percent(summary), cli_bytes(summary->input_bytes).text);
+    if (summary->size)
+        cli_print("Chosen for %s; all its files have %llu bytes\n", summary->size,
+                  (unsigned long long)summary->total_bytes);
+    if (!isnan(summary->expected_damage))
+        cli_print("Expected damage: %.3g\n", summary->expected_damage);
     for (const char *line = summary->notes; strchr(line, '\n'); line = strchr(line, '\n') + 1)
         cli_print("%.*s\n", (int)strcspn(line, "\n"), line);
     return CLQ_OK;

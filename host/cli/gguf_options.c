@@ -1,34 +1,11 @@
 #include "cli/gguf_options.h"
 
-#include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
-
 const char *cli_scheme_or_mix_choice(size_t index)
 {
     size_t schemes = 0;
     while (clq_checkpoint_scheme_at(schemes))
         schemes++;
     return index < schemes ? clq_checkpoint_scheme_at(index) : clq_gguf_mix_at(index - schemes);
-}
-
-/* As in llama-gguf-split, M and G are powers of 1000. MiB and GiB are powers of 1024. */
-static clq_status parse_size(const char *text, uint64_t *bytes, clq_error *error)
-{
-    static const char letters[] = "KMGT";
-    char *unit = NULL;
-    double size = isdigit((unsigned char)*text) ? strtod(text, &unit) : 0;
-    const char *letter = unit && *unit ? strchr(letters, toupper((unsigned char)*unit)) : NULL;
-    const bool is_binary = letter && strcasecmp(unit + 1, "iB") == 0;
-    for (const char *power = letters; letter && power <= letter; power++)
-        size *= is_binary ? 1024 : 1000;
-    const char *rest = !unit ? text : letter ? unit + 1 + is_binary : unit;
-    if (size < 1 || size > 1e18 || (*rest && strcasecmp(rest, "B") != 0))
-        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--split-max-size takes a size such as 500M or 48G, not '%s'",
-                        text);
-    *bytes = (uint64_t)size;
-    return CLQ_OK;
 }
 
 clq_status cli_read_gguf_options(const cli_call *call, clq_checkpoint_options *options, clq_error *error)
@@ -45,5 +22,8 @@ clq_status cli_read_gguf_options(const cli_call *call, clq_checkpoint_options *o
     if (cli_given(call, "split-max-tensors") && options->split_max_tensors == 0)
         return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--split-max-tensors cannot be 0");
     const char *size = cli_text(call, "split-max-size");
-    return size ? parse_size(size, &options->split_max_size, error) : CLQ_OK;
+    if (size && clq_bytes_parse(size, &options->split_max_size, NULL) != CLQ_OK)
+        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--split-max-size takes a size such as 500M or 48G, not '%s'",
+                        size);
+    return CLQ_OK;
 }

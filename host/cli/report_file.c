@@ -41,8 +41,10 @@ static bool is_part_of_a_model(const cli_call *call, const char *path, const str
         if (fnmatch(names[i], name_of(path), 0) == 0)
             return true;
     }
-    const char *inputs[] = {cli_operands(call).items[0], cli_text(call, "activations"), cli_text(call, "calibration"),
-                            cli_text(call, "imatrix"), cli_text(call, "save-imatrix")};
+    const char *inputs[] = {cli_operands(call).items[0],    cli_text(call, "activations"),
+                            cli_text(call, "calibration"),  cli_text(call, "imatrix"),
+                            cli_text(call, "save-imatrix"), cli_text(call, "recipe"),
+                            cli_text(call, "save-recipe"),  cli_text(call, "plot")};
     for (size_t i = 0; file && i < sizeof inputs / sizeof *inputs; i++) {
         struct stat input;
         if (inputs[i] && stat(inputs[i], &input) == 0 && input.st_dev == file->st_dev && input.st_ino == file->st_ino)

@@ -41,8 +41,9 @@ static const char *architecture_of(const clqi_model *model)
     return name ? name : "";
 }
 
-static bool predicts_no_tokens(const char *architecture)
+bool clqi_model_is_encoder(const clqi_model *model)
 {
+    const char *architecture = architecture_of(model);
     return (clqi_name_ends_with(architecture, "Model") && !strstr(architecture, "Head")) ||
            clqi_name_ends_with(architecture, "Classification") ||
            clqi_name_ends_with(architecture, "ForQuestionAnswering");
@@ -54,7 +55,7 @@ bool clqi_model_shares_token_table(const clqi_model *model)
     const json_t *config = model->folder.config;
     if (json_is_true(json_object_get(config, "is_encoder_decoder")))
         return true;
-    if (model->has_untied_head || predicts_no_tokens(architecture_of(model)))
+    if (model->has_untied_head || clqi_model_is_encoder(model))
         return false;
     return json_is_true(json_object_get(config, "tie_word_embeddings")) ||
            !json_is_false(text_setting(model, "tie_word_embeddings"));
@@ -68,7 +69,7 @@ bool clqi_is_untied_head(const clqi_model *model, size_t tensor)
 clq_status clqi_source_untie_head(clqi_source *source, clq_error *error)
 {
     clqi_model *model = &source->model;
-    const size_t table = clqi_model_find(model, "model.embed_tokens.weight");
+    const size_t table = clqi_model_find(model, CLQI_TIED_TABLE_NAME);
     /* Only in such a model is the head's name certain, and nothing else hangs on the config's setting. */
     if (table == CLQI_NO_TENSOR || !clqi_is_token_table(model, table) || !clqi_model_shares_token_table(model) ||
         !clqi_name_ends_with(architecture_of(model), "ForCausalLM") || !source->repeat ||

@@ -5,9 +5,13 @@
 #include "model/source.h"
 
 #define CLQI_HEAD_NAME "lm_head.weight"
+#define CLQI_TIED_TABLE_NAME "model.embed_tokens.weight"
 
 /* Whether this is the model's only embedding with a row for each token. It needs the roles. */
 bool clqi_is_token_table(const clqi_model *model, size_t tensor);
+
+/* Whether the model gives embeddings or classes, and no tokens. */
+bool clqi_model_is_encoder(const clqi_model *model);
 
 /* Whether loaders give the token table to another module too. They can do that only with floats. */
 bool clqi_model_shares_token_table(const clqi_model *model);

@@ -26,6 +26,7 @@ typedef struct clqi_choice {
     const char *why_kept;
     clqi_stored_dtype dtype;  /* if it is kept */
     bool is_included;         /* the caller asked for it, whatever its role */
+    bool is_fixed;            /* the caller named its format, so a size budget leaves it */
     bool has_input_outliers;  /* one scale for all of its input would serve integers badly */
     float input_amax;         /* for a static input scale; negative until it is known */
     bool has_cache_scale;     /* its outputs are the keys or values of an FP8 cache */

@@ -36,6 +36,14 @@ void clqi_sink_close(clqi_sink *sink)
     free(sink);
 }
 
+clq_status clqi_sink_total_bytes(const clqi_sink *sink, uint64_t *total, clq_error *error)
+{
+    *total = 0;
+    for (size_t i = 0; i < sink->file_count; i++)
+        *total += sink->files[i].bytes;
+    return sink->container->add_other_bytes ? sink->container->add_other_bytes(sink, total, error) : CLQ_OK;
+}
+
 clq_status clqi_sink_open_file(const clqi_sink *sink, size_t index, clqi_file *file, clq_error *error)
 {
     const char *name = sink->files[index].name;

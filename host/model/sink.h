@@ -31,6 +31,8 @@ typedef struct clqi_container {
                             clq_error *error);
     /* Writes what is neither a tile nor a header, after both. NULL if there is nothing. */
     clq_status (*finish)(clqi_tile_writer *writer, clq_error *error);
+    /* Adds the bytes of the files that `finish` makes. NULL if it makes none. */
+    clq_status (*add_other_bytes)(const clqi_sink *sink, uint64_t *total, clq_error *error);
     /* Releases what the container's own struct points to. */
     void (*release)(clqi_sink *sink);
 } clqi_container;
@@ -68,6 +70,9 @@ clq_status clqi_sink_create(const clqi_container *container, size_t bytes, const
 
 /* NULL is allowed. */
 void clqi_sink_close(clqi_sink *sink);
+
+/* Of every file that the output will have. */
+clq_status clqi_sink_total_bytes(const clqi_sink *sink, uint64_t *total, clq_error *error);
 
 clq_status clqi_sink_open_file(const clqi_sink *sink, size_t index, clqi_file *file, clq_error *error);
 

@@ -13,7 +13,7 @@ typedef struct matcher {
     const clqi_container *container;
     clqi_pattern_list ignore, include, overrides;
     const char *refused_include;
-    bool wants_embeddings, has_embeddings_scheme;
+    bool wants_embeddings, has_embeddings_scheme, wants_head;
 } matcher;
 
 /* In a list of "PATTERN=SCHEME", which the caller has checked, the pattern ends at the last sign. */
@@ -78,7 +78,8 @@ static clq_status match(matcher *state, size_t index, clqi_request *request, clq
     if (reason && request->is_included && !state->refused_include)
         state->refused_include = state->model->table.tensors[index].name;
     const bool follows_embeddings = role == CLQI_ROLE_EMBEDDING || clqi_is_untied_head(state->model, index);
-    if (reason || request->is_included || role == CLQI_ROLE_LINEAR || follows_embeddings)
+    if (reason || request->is_included || role == CLQI_ROLE_LINEAR || follows_embeddings ||
+        (state->wants_head && strcmp(state->model->table.tensors[index].name, CLQI_HEAD_NAME) == 0))
         request->why_kept = reason;
     if (!request->why_kept && role != CLQI_ROLE_EMBEDDING)
         CLQI_TRY(first_match(state->model, &state->overrides, index, &request->override, error));
@@ -143,7 +144,7 @@ static clq_status match_all(matcher *state, const clq_checkpoint_options *option
     warn_of_unused(notifier, &state->include, "to include matches no weight matrix");
     warn_of_unused(notifier, &state->overrides, "for a scheme matches no layer that is quantized");
     warn_of_expert_stacks(state->model, requests, notifier);
-    if (options->embeddings)
+    if (state->has_embeddings_scheme)
         warn_of_embeddings(state->model, requests, notifier);
     if (state->refused_include)
         clqi_warn(
@@ -154,6 +155,11 @@ static clq_status match_all(matcher *state, const clq_checkpoint_options *option
     return CLQ_OK;
 }
 
+bool clqi_leaves_embeddings_free(const clq_checkpoint_options *options)
+{
+    return options->sizes && options->embeddings && strcmp(options->embeddings, CLQI_FREE_EMBEDDINGS) == 0;
+}
+
 clq_status clqi_requests_match(const clqi_model *model, const clqi_container *container,
                                const clq_checkpoint_options *options, const clqi_notifier *notifier,
                                clqi_request *requests, clq_error *error)
@@ -161,7 +167,8 @@ clq_status clqi_requests_match(const clqi_model *model, const clqi_container *co
     matcher state = {.model = model,
                      .container = container,
                      .wants_embeddings = options->embeddings != NULL,
-                     .has_embeddings_scheme = options->embeddings != NULL};
+                     .has_embeddings_scheme = options->embeddings && !clqi_leaves_embeddings_free(options),
+                     .wants_head = options->sizes && !clqi_model_shares_token_table(model)};
     const clq_status status = match_all(&state, options, notifier, requests, error);
     clqi_pattern_list_free(&state.ignore);
     clqi_pattern_list_free(&state.include);

@@ -13,6 +13,10 @@ typedef struct clqi_request {
     size_t override; /* the first of the layer schemes that matches it. The embeddings' scheme counts as one more */
 } clqi_request;
 
+/* The embeddings' scheme "auto" leaves them to a size budget. */
+#define CLQI_FREE_EMBEDDINGS "auto"
+bool clqi_leaves_embeddings_free(const clq_checkpoint_options *options);
+
 /* Reads the options' ignore, include, layer_schemes and embeddings. `requests` has one for each of the model's tensors.
  */
 clq_status clqi_requests_match(const clqi_model *model, const clqi_container *container,

@@ -70,6 +70,7 @@ static void assign_formats(const selector *state, const clqi_request *requests, 
         if (format != (own == CLQI_NO_OVERRIDE ? plan->main_format : override_formats[own]))
             note_name(&moved, plan, i);
         plan->choices[i].format = &plan->formats[format];
+        plan->choices[i].is_fixed = shared != CLQI_NO_OVERRIDE;
     }
     warn_of(state, &moved, "these take the scheme of a layer that runtimes fuse them with");
 }

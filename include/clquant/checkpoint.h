@@ -55,6 +55,12 @@ typedef struct clq_checkpoint_options {
     /* These two are for a compressed-tensors output. */
     const char *embeddings; /* the scheme of the token embeddings, such as "int8"; NULL leaves them alone */
     clq_dtype dtype;        /* of the scales, and of the floats that are left alone; by default the model's */
+    /* A size such as "5.5GB", "80MiB" or "4.25bpw", for which the formats are chosen: see clquant/budget.h. `scheme`
+     * may then list the candidates. With several, separated by commas, each goes to OUTPUT/SIZE or NAME-SIZE.gguf. */
+    const char *sizes;
+    const char *plot;        /* where to save an SVG of that choice */
+    const char *recipe;      /* the path of a plan to follow, in place of the options that choose formats */
+    const char *save_recipe; /* where to save the job's plan, also in a dry run */
 } clq_checkpoint_options;
 
 #define CLQ_CHECKPOINT_OPTIONS(...) (&(clq_checkpoint_options){.size = sizeof(clq_checkpoint_options), __VA_ARGS__})
@@ -83,6 +89,9 @@ typedef struct clq_checkpoint_summary {
     bool snr_is_sampled;            /* from evenly spaced rows, unless the context verifies everything */
     double seconds;                 /* of the whole job */
     const char *notes;              /* on loading the output, each a line with its newline; often empty */
+    uint64_t total_bytes;           /* of all its files */
+    const char *size;               /* that its formats were chosen for; else NULL */
+    double expected_damage;         /* of that choice, by the calibration's sensitivities; else NaN */
 } clq_checkpoint_summary;
 
 /* What became of one tensor. Later versions add fields at the end. */
@@ -118,6 +127,9 @@ CLQ_API const clq_checkpoint_summary *clq_checkpoint_report_summary(const clq_ch
 CLQ_API const clq_checkpoint_tensor *clq_checkpoint_report_tensor(const clq_checkpoint_report *report, size_t output,
                                                                   size_t index);
 CLQ_API void clq_checkpoint_report_destroy(clq_checkpoint_report *report);
+
+/* Gives `report`, which may point to NULL, the outputs of `other` after its own. It takes over `other`. */
+CLQ_API void clq_checkpoint_report_append(clq_checkpoint_report **report, clq_checkpoint_report *other);
 
 /* The names of the schemes that a checkpoint can have; NULL past the last. */
 CLQ_API const char *clq_checkpoint_scheme_at(size_t index);

@@ -3,6 +3,7 @@
 #define CLQUANT_CLQUANT_H
 
 #include "clquant/bench.h"
+#include "clquant/budget.h"
 #include "clquant/calibrate.h"
 #include "clquant/cast.h"
 #include "clquant/check.h"

@@ -15,7 +15,8 @@ typedef struct clq_job_options {
     /* A JSON object that says what the calibration was: the hash of its tokens and every setting. The output records
      * it, and only a job with the same text resumes this one. */
     const char *calibration;
-    bool fp8_kv_cache; /* each attention layer gets k_scale and v_scale */
+    bool fp8_kv_cache;  /* each attention layer gets k_scale and v_scale */
+    const char *recipe; /* the text of one that a clq_budget chose. It overrides the options that choose formats */
 } clq_job_options;
 
 #define CLQ_JOB_OPTIONS(...) (&(clq_job_options){.size = sizeof(clq_job_options), __VA_ARGS__})

@@ -40,7 +40,14 @@ static clq_status read_options(const cli_call *call, clq_checkpoint_options *opt
     options->save_imatrix = cli_text(call, "save-imatrix");
     options->embeddings = cli_text(call, "embeddings");
     CLI_TRY(cli_read_float_dtype(call, "dtype", &options->dtype, error));
+    options->sizes = cli_text(call, "size");
+    options->plot = cli_text(call, "plot");
+    options->recipe = cli_text(call, "recipe");
+    options->save_recipe = cli_text(call, "save-recipe");
     CLI_TRY(cli_read_gguf_options(call, options, error));
+    if (!options->scheme && !options->sizes && !options->recipe)
+        return CLI_FAIL(error, CLQ_INVALID_ARGUMENT,
+                        "--scheme is required, unless --size or --recipe chooses the formats");
     if (!options->dry_run && !cli_given(call, "output"))
         return CLI_FAIL(error, CLQ_INVALID_ARGUMENT, "--output is required: name the folder to write with -o");
     if (cli_given(call, "group-size") && options->group_size == 0)
@@ -102,13 +109,13 @@ static clq_status quantize(cli_call *call, clq_checkpoint_options *options, clq_
     if (cli_given(call, "calibration"))
         return quantize_calibrated(call, options, error);
 
-    /* A plan needs no device, so it can be made on a login node. */
+    /* A plan needs no device, so it can be made on a login node. Choosing for a size does need one. */
     clq_context *context = NULL, *planner = NULL;
     clq_context_options planning = cli_context_options(call);
     planning.device = "reference";
     planning.variant = NULL;
-    clq_status status =
-        options->dry_run ? clq_context_create(&planning, &planner, error) : cli_context(call, &context, error);
+    clq_status status = options->dry_run && !options->sizes ? clq_context_create(&planning, &planner, error)
+                                                            : cli_context(call, &context, error);
     CLI_TRY(cli_team_agree(status, error));
     context = planner ? planner : context;
     clq_checkpoint_report *report = NULL;
@@ -131,8 +138,16 @@ static const cli_option options[] = {
     {"output", 'o', CLI_PATH, "OUT", .help = "The model folder to write, or a file whose name ends with .gguf."},
     {"scheme", 's', CLI_TEXT, "NAME",
      "The format, or for GGUF the mix. With several, separated by commas, each goes to OUT/NAME, or to a GGUF file "
-     "with -NAME added.",
-     .choice = cli_scheme_or_mix_choice, .required = true},
+     "with -NAME added. With --size, they are the candidates.",
+     .choice = cli_scheme_or_mix_choice},
+    {"size", 0, CLI_TEXT, "SIZE",
+     .help =
+         "Choose each matrix's format so that the model loses least within this size: 5.5GB, 80MiB, 4.25bpw or bytes. "
+         "The choice is far better with --calibration. With several, separated by commas, each goes to OUT/SIZE, or to "
+         "a GGUF file with -SIZE added."},
+    {"plot", 0, CLI_PATH, "FILE.svg", .help = "With --size: draw the expected damage against the size, and by layer."},
+    {"save-recipe", 0, CLI_PATH, "FILE", .help = "Save every matrix's format as JSON that you can edit."},
+    {"recipe", 0, CLI_PATH, "FILE", .help = "Take every matrix's format from such a file."},
     {"scale-rule", 0, CLI_TEXT, "RULE", "How scales are chosen; each scheme has its own default.",
      .choice = cli_scale_rule_choice},
     {"group-size", 0, CLI_UNSIGNED, "N",
@@ -154,7 +169,8 @@ static const cli_option options[] = {
     {"layer-scheme", 0, CLI_TEXT, "PATTERN=NAME", "Give these layers another scheme. The first match counts.",
      .repeats = true},
     {"embeddings", 0, CLI_TEXT, "NAME",
-     .help = "Quantize the token embeddings too, in an integer scheme such as int8 or int4."},
+     .help = "Quantize the token embeddings too, in an integer scheme such as int8 or int4. With --size, auto leaves "
+             "the choice to it."},
     {"dtype", 0, CLI_TEXT, "DTYPE", "The type of the scales, and of what is left alone; by default the model's.",
      .choice = cli_float_dtype_choice},
     {"imatrix", 0, CLI_PATH, "FILE", .help = "Weight the search for scales by llama.cpp's importance matrix."},
@@ -183,7 +199,8 @@ const cli_command cli_quantize_command = {
                "clquant quantize model -o model-int4 --scheme int4 --calibration self\n"
                "clquant quantize model -o mixed --scheme int4 --layer-scheme down_proj=int8 --ignore layers.0\n"
                "clquant quantize model -o candidates --scheme mxfp4,nvfp4,fp8\n"
-               "clquant quantize model -o model.gguf --scheme Q4_K_M",
+               "clquant quantize model -o model.gguf --scheme Q4_K_M\n"
+               "clquant quantize model -o model.gguf --size 5.5GB --calibration self",
     .min_operands = 1,
     .max_operands = 1,
     .options = options,

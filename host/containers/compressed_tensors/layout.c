@@ -24,11 +24,6 @@ char *clqi_name_in_output(const clqi_plan *plan, const char *name)
     return plan->label ? clqi_path_join(plan->label, name) : strdup(name);
 }
 
-const char *clqi_activations_name(clq_activations activations)
-{
-    return (const char *[]){"default", "none", "dynamic", "static"}[activations];
-}
-
 static json_t *json_list(const char *const *texts)
 {
     json_t *list = json_array();
@@ -42,6 +37,13 @@ static json_t *json_list(const char *const *texts)
         }
     }
     return list;
+}
+
+json_t *clqi_describe_patterns(const clq_checkpoint_options *options)
+{
+    return json_pack("{s:o, s:o, s:o, s:s*}", "layer_schemes", json_list(options->layer_schemes), "ignore",
+                     json_list(options->ignore), "include", json_list(options->include), "embeddings",
+                     options->embeddings);
 }
 
 /* These are the options that decide the bytes, with nothing that tells one run of them from another. */
@@ -60,11 +62,11 @@ static clq_status describe_settings(clqi_sink *sink, const clqi_checkpoint_sink_
                       "activations", clqi_activations_name(format->activations));
         failed |= json_object_set_new(schemes, format->scheme->name, entry) != 0;
     }
-    json_t *settings =
-        json_pack("{s:s, s:o, s:o, s:o, s:o, s:O*, s:s*, s:s*}", "scheme", plan->name, "schemes", schemes,
-                  "layer_schemes", json_list(asked->layer_schemes), "ignore", json_list(asked->ignore), "include",
-                  json_list(asked->include), "calibration", options->calibration, "embeddings", asked->embeddings,
-                  "dtype", asked->dtype ? clq_dtype_name(asked->dtype) : NULL);
+    json_t *settings = json_pack("{s:s, s:o}", "scheme", plan->name, "schemes", schemes);
+    failed |= json_object_update_missing_new(settings, options->patterns ? json_incref(options->patterns)
+                                                                         : clqi_describe_patterns(asked)) != 0;
+    failed |= json_object_update_new(settings, json_pack("{s:O*, s:s*}", "calibration", options->calibration, "dtype",
+                                                         asked->dtype ? clq_dtype_name(asked->dtype) : NULL)) != 0;
     const clq_status status =
         failed || !settings ? CLQI_OUT_OF_MEMORY(error) : clqi_json_format(settings, 0, &sink->settings, NULL, error);
     json_decref(settings);

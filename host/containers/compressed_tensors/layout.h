@@ -45,7 +45,4 @@ clq_status clqi_stack_experts(clqi_checkpoint_sink *sink, clq_error *error);
 /* Experts that came in a stack and are not quantized stay in it, since more loaders take them so. */
 clq_status clqi_restack_kept_experts(clqi_checkpoint_sink *sink, clq_error *error);
 
-/* "none", "dynamic" or "static". */
-const char *clqi_activations_name(clq_activations activations);
-
 #endif

@@ -186,12 +186,49 @@ static bool fill_index(const clqi_checkpoint_sink *sink, json_t *metadata, json_
     return !failed && json_object_set_new(metadata, "total_size", json_integer((json_int_t)total)) == 0;
 }
 
-static clq_status write_index(const clqi_checkpoint_sink *sink, const char *name, clq_error *error)
+/* NULL without memory. */
+static json_t *make_index(const clqi_checkpoint_sink *sink)
 {
     json_t *index = json_pack("{s:{}, s:{}}", "metadata", "weight_map");
-    const bool is_filled =
-        index && fill_index(sink, json_object_get(index, "metadata"), json_object_get(index, "weight_map"));
-    const clq_status status = is_filled ? write_json(&sink->base, name, index, error) : CLQI_OUT_OF_MEMORY(error);
+    if (index && fill_index(sink, json_object_get(index, "metadata"), json_object_get(index, "weight_map")))
+        return index;
+    json_decref(index);
+    return NULL;
+}
+
+static bool has_index(const clqi_model_folder *folder)
+{
+    return folder->index || folder->shard_count > 1;
+}
+
+static clq_status write_index(const clqi_checkpoint_sink *sink, const char *name, clq_error *error)
+{
+    json_t *index = make_index(sink);
+    const clq_status status = index ? write_json(&sink->base, name, index, error) : CLQI_OUT_OF_MEMORY(error);
+    json_decref(index);
+    return status;
+}
+
+static clq_status add_json_bytes(const json_t *value, uint64_t *total, clq_error *error)
+{
+    char *text = NULL;
+    size_t bytes = 0;
+    CLQI_TRY(clqi_json_format(value, 2, &text, &bytes, error));
+    free(text);
+    *total += bytes;
+    return CLQ_OK;
+}
+
+static clq_status add_other_bytes(const clqi_sink *base, uint64_t *total, clq_error *error)
+{
+    const clqi_checkpoint_sink *sink = (const clqi_checkpoint_sink *)base;
+    *total += sink->side_files->bytes;
+    if (sink->config)
+        CLQI_TRY(add_json_bytes(sink->config, total, error));
+    if (!has_index(&base->plan->model->folder))
+        return CLQ_OK;
+    json_t *index = make_index(sink);
+    const clq_status status = index ? add_json_bytes(index, total, error) : CLQI_OUT_OF_MEMORY(error);
     json_decref(index);
     return status;
 }
@@ -207,7 +244,7 @@ static clq_status finish(clqi_tile_writer *writer, clq_error *error)
             CLQI_TRY(write_input_scale(writer, i, error));
         CLQI_TRY(write_cache_scale(writer, i, error));
     }
-    if (folder->index || folder->shard_count > 1)
+    if (has_index(folder))
         CLQI_TRY(write_index(sink, folder->index_name ? folder->index_name : "model.safetensors.index.json", error));
     CLQI_TRY(clqi_side_files_copy(folder, sink->side_files, sink->base.output, plan->label, error));
     return sink->config ? write_json(&sink->base, "config.json", sink->config, error) : CLQ_OK;
@@ -229,5 +266,6 @@ const clqi_container clqi_compressed_tensors = {
     .write = write_tile,
     .read_back = read_back,
     .finish = finish,
+    .add_other_bytes = add_other_bytes,
     .release = release,
 };

@@ -13,9 +13,13 @@ clq_status clqi_compressed_tensors_check_model(const clqi_model *model, clq_erro
 typedef struct clqi_checkpoint_sink_options {
     const clqi_side_files *side_files;
     const clq_checkpoint_options *asked; /* recorded in each shard; NULL for a plain model */
+    json_t *patterns;                    /* recorded in place of those of `asked`, unless it is NULL */
     json_t *calibration;                 /* recorded with them, unless it is NULL */
     clq_dtype float_dtype;               /* stated in the config, unless it is the default */
 } clqi_checkpoint_sink_options;
+
+/* What a shard records of the options that name tensors. NULL without memory. */
+json_t *clqi_describe_patterns(const clq_checkpoint_options *options);
 
 /* Its shards mirror the model's. Call clqi_sink_close() even if this fails. */
 clq_status clqi_checkpoint_sink_open(const clqi_plan *plan, const clqi_checkpoint_sink_options *options,

@@ -173,6 +173,11 @@ clq_status clqi_preset_resolve(const clqi_preset *preset, const clq_checkpoint_o
     return CLQ_OK;
 }
 
+const char *clqi_activations_name(clq_activations activations)
+{
+    return (const char *[]){"default", "none", "dynamic", "static"}[activations];
+}
+
 bool clqi_format_is_packed(const clqi_format *format)
 {
     const clqi_stored_dtype codes = clqi_storage_of(format)->codes;

@@ -32,6 +32,9 @@ clq_status clqi_preset_resolve(const clqi_preset *preset, const clq_checkpoint_o
 
 const clqi_storage *clqi_storage_of(const clqi_format *format);
 
+/* "none", "dynamic" or "static". */
+const char *clqi_activations_name(clq_activations activations);
+
 /* Whether its codes are stored as weight_packed, and not as weight. */
 bool clqi_format_is_packed(const clqi_format *format);
 

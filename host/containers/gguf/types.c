@@ -146,6 +146,7 @@ static void choose(const clqi_gguf_request *request, const clqi_gguf *output, si
     const clq_gguf_type *type = output->tensors[index].type;
     const bool is_same = !request->source->folder && type == request->source->gguf.tensors[index].type;
     clqi_choice *choice = &plan->choices[tensor];
+    choice->is_fixed = request->wishes[index].type != NULL;
     if (is_same || !type->scheme) {
         const char *why_kept = request->wishes[index].why_kept;
         choice->why_kept = why_kept ? why_kept : is_same ? "copied" : "a float type";

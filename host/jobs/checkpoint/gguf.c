@@ -12,6 +12,7 @@
 #include "io/json.h"
 #include "io/path.h"
 #include "jobs/checkpoint/importances.h"
+#include "jobs/checkpoint/recipes.h"
 #include "jobs/sources.h"
 
 typedef struct flag {
@@ -217,7 +218,9 @@ static clq_status plan_outputs(clqi_checkpoint_job *job, const clqi_mix *const *
 {
     const clqi_gguf_request request = {(const clqi_gguf_source *)job->source, &job->options, &job->runner.notifier,
                                        wishes, .has_importances = job->options.imatrix || job->is_stepwise};
-    CLQI_TRY(clqi_gguf_read_wishes(request.source, request.options, request.notifier, wishes, error));
+    CLQI_TRY(clqi_gguf_read_wishes(request.source, request.options, clqi_draft_notifier(job), wishes, error));
+    if (job->recipe.root)
+        CLQI_TRY(clqi_read_recipe_wishes(job, wishes, error));
     for (size_t i = 0; i < count; i++) {
         CLQI_TRY(clqi_gguf_plan_mix(&request, mixes[i], &job->plans[i], &outputs[i], error));
         job->plans[i].label = count > 1 ? mixes[i]->name : NULL;
@@ -236,7 +239,10 @@ clq_status clqi_plan_gguf(clqi_checkpoint_job *job, const char *model, clq_error
     const clqi_mix *mixes[CLQI_MAX_OUTPUTS];
     size_t count = 0;
     job->writes_gguf = true;
-    CLQI_TRY(parse_mixes(job->options.scheme, mixes, &count, error));
+    const clq_status parsed =
+        job->recipe.root ? clqi_mix_find(job->options.scheme, strlen(job->options.scheme), &mixes[count++], error)
+                         : parse_mixes(job->options.scheme, mixes, &count, error);
+    CLQI_TRY(job->recipe.root ? clqi_recipe_locate(&job->recipe, "scheme", parsed, error) : parsed);
     CLQI_TRY(check_options(job, model, count, error));
     CLQI_TRY(open_source(job, model, error));
     job->runner.work.source = job->source;

@@ -1,11 +1,18 @@
 #include "jobs/checkpoint/job.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
+#include "base/options.h"
 #include "io/json.h"
+#include "jobs/checkpoint/recipes.h"
 #include "jobs/sources.h"
 #include "ops/context.h"
+
+enum {
+    OTHER_INPUTS = 4, /* beside the shards */
+};
 
 clq_status clqi_checkpoint_start(clqi_checkpoint_job *job, const char *model, clq_error *error)
 {
@@ -16,7 +23,29 @@ clq_status clqi_checkpoint_start(clqi_checkpoint_job *job, const char *model, cl
     runner->notifier = *clqi_context_notifier(runner->context);
     if (clqi_team_rank(job->options.team) != 0)
         runner->notifier.on_warning = NULL;
+    job->draft_notifier = runner->notifier;
+    if (job->purpose != CLQI_WRITES)
+        runner->notifier.on_warning = NULL;
     return CLQ_OK;
+}
+
+const clqi_notifier *clqi_draft_notifier(const clqi_checkpoint_job *job)
+{
+    return job->purpose == CLQI_DRAFTS ? &job->draft_notifier : &job->runner.notifier;
+}
+
+clq_status clqi_checkpoint_make_stepwise(clqi_checkpoint_job *job, const clq_job_options *given, clq_error *error)
+{
+    clq_job_options options;
+    CLQI_TRY(clqi_options_read(given, &options, sizeof options, error));
+    job->is_stepwise = true;
+    job->has_fp8_cache = options.fp8_kv_cache;
+    if (options.recipe)
+        CLQI_TRY(clqi_recipe_parse(options.recipe, &job->recipe, error));
+    if (!options.calibration ||
+        clqi_json_parse_strict(options.calibration, strlen(options.calibration), &job->calibration, error) == CLQ_OK)
+        return CLQ_OK;
+    return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the description of the calibration is not a JSON object");
 }
 
 clq_status clqi_checkpoint_open(clqi_checkpoint_job *job, const char *model, clq_error *error)
@@ -42,7 +71,7 @@ static clq_status describe_output(const clqi_checkpoint_job *job, const char ***
 {
     const clqi_model_folder *folder = &job->source->model.folder;
     const clqi_work *work = &job->runner.work;
-    size_t count = folder->shard_count + 3;
+    size_t count = folder->shard_count + OTHER_INPUTS;
     for (size_t i = 0; i < work->sink_count; i++)
         count += work->sinks[i]->file_count;
     const char **next = *paths = (const char **)calloc(count, sizeof *next);
@@ -52,13 +81,14 @@ static clq_status describe_output(const clqi_checkpoint_job *job, const char ***
         .force = job->options.force,
         .resume = true,
         .inputs = next,
-        .input_count = folder->shard_count + 3,
+        .input_count = folder->shard_count + OTHER_INPUTS,
         .replaces_folder_with = ".safetensors",
-        .loose_files = next + folder->shard_count + 3,
+        .loose_files = next + folder->shard_count + OTHER_INPUTS,
     };
     *next++ = folder->path;
     *next++ = job->options.activation_table;
     *next++ = job->options.imatrix;
+    *next++ = job->options.recipe;
     for (size_t i = 0; i < folder->shard_count; i++)
         *next++ = folder->shards[i].path;
     for (size_t i = 0; i < work->sink_count && job->writes_gguf; i++) {
@@ -66,6 +96,17 @@ static clq_status describe_output(const clqi_checkpoint_job *job, const char ***
             next[options->loose_file_count++] = work->sinks[i]->files[j].name;
     }
     return CLQ_OK;
+}
+
+clq_status clqi_checkpoint_check_output(const clqi_checkpoint_job *job, clq_error *error)
+{
+    const char **paths = NULL;
+    clqi_output_options options = {0};
+    clq_status status = describe_output(job, &paths, &options, error);
+    if (status == CLQ_OK)
+        status = clqi_output_check(job->path, !job->writes_gguf || options.loose_file_count, &options, error);
+    free((void *)paths);
+    return status;
 }
 
 /* A calibration's activations depend on the whole config, and a GGUF header does not say what clquant wrote it. */
@@ -107,6 +148,7 @@ clq_status clqi_checkpoint_finish(clqi_checkpoint_job *job, clq_checkpoint_repor
         CLQI_TRY(clqi_runner_run(runner, NULL, 0, &clqi_round_to_nearest, error));
         CLQI_TRY(clqi_runner_finish(runner, error));
     }
+    CLQI_TRY(clqi_team_agree(runner->team, clqi_save_recipe(job, true, error), error));
     /* The report comes before the commit, so that nothing can fail once the output is there. */
     clq_checkpoint_report *made = NULL;
     clq_status status = clqi_team_agree(runner->team, clqi_checkpoint_report_make(job, &made, error), error);
@@ -128,6 +170,7 @@ void clqi_checkpoint_close(clqi_checkpoint_job *job, clq_status status, clq_erro
         clqi_plan_free(&job->plans[i]);
     json_decref(job->side_files.names);
     json_decref(job->calibration);
+    clqi_recipe_free(&job->recipe);
     clqi_imatrix_free(&job->imatrix);
     clqi_source_close(job->source);
 }

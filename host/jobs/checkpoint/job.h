@@ -3,12 +3,24 @@
 #ifndef CLQI_JOBS_CHECKPOINT_JOB_H
 #define CLQI_JOBS_CHECKPOINT_JOB_H
 
+#include "clquant/job.h"
 #include "io/imatrix.h"
+#include "io/recipe.h"
 #include "runner/runner.h"
+
+/* A size budget plans jobs that never run. They keep quiet about what the real job will say. */
+typedef enum clqi_purpose {
+    CLQI_WRITES,
+    CLQI_DRAFTS, /* to learn which formats the options leave free */
+    CLQI_TRIES,  /* to learn a recipe's size */
+} clqi_purpose;
 
 typedef struct clqi_checkpoint_job {
     clq_checkpoint_options options;
     const char *path; /* of the output */
+    clqi_purpose purpose;
+    clqi_recipe recipe; /* that it follows, if it has a root */
+    clqi_notifier draft_notifier;
     bool is_stepwise; /* a clq_job, whose caller gives the amax of activations */
     bool has_fp8_cache;
     json_t *calibration; /* what the output records of it, or NULL */
@@ -26,6 +38,15 @@ clq_status clqi_checkpoint_open(clqi_checkpoint_job *job, const char *model, clq
 
 /* The part of that which comes before the model is opened. */
 clq_status clqi_checkpoint_start(clqi_checkpoint_job *job, const char *model, clq_error *error);
+
+/* For what only this job can say even if it is a draft, such as that a pattern matches nothing. */
+const clqi_notifier *clqi_draft_notifier(const clqi_checkpoint_job *job);
+
+/* Takes what a clq_job has beside the options of a checkpoint. */
+clq_status clqi_checkpoint_make_stepwise(clqi_checkpoint_job *job, const clq_job_options *given, clq_error *error);
+
+/* Fails if the planned output could not be put in its place. */
+clq_status clqi_checkpoint_check_output(const clqi_checkpoint_job *job, clq_error *error);
 
 /* Opens the model and gives the job a plan and a sink for each scheme. */
 clq_status clqi_plan_quantization(clqi_checkpoint_job *job, const char *model, clq_error *error);

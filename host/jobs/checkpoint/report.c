@@ -12,13 +12,14 @@ typedef struct output_report {
     clq_checkpoint_tensor *tensors;
     char **stored_names; /* in the model's order */
     char *path;
-    clqi_text notes;
+    clqi_text notes, size;
 } output_report;
 
 struct clq_checkpoint_report {
     clqi_tensor_table table; /* holds the names and the shapes */
     output_report outputs[CLQI_MAX_OUTPUTS];
     size_t output_count;
+    clq_checkpoint_report *next; /* has the outputs after these */
 };
 
 static int compare_worst_first(const void *first, const void *second)
@@ -96,7 +97,16 @@ static clq_status report_output(const clqi_checkpoint_job *job, size_t index, ou
         .snr_db = NAN,
         .snr_is_sampled = clqi_context_verify(job->runner.context) != CLQ_VERIFY_ALL,
         .notes = output->notes.chars,
+        .expected_damage = NAN,
     };
+    /* A recipe's file may have been edited since it was chosen. */
+    if (!job->recipe.path && clqi_recipe_field(&job->recipe, "size")) {
+        const json_t *damage = json_object_get(job->recipe.root, "expected_damage");
+        clqi_text_append(&output->size, "%s", clqi_recipe_field(&job->recipe, "size"));
+        output->summary.size = output->size.chars;
+        output->summary.expected_damage = damage ? json_number_value(damage) : NAN;
+    }
+    CLQI_TRY(clqi_sink_total_bytes(sink, &output->summary.total_bytes, error));
     for (size_t i = 0; i < plan->model->table.count && sink->placements[i].stored_name; i++) {
         output->stored_names[i] = strdup(sink->placements[i].stored_name);
         if (!output->stored_names[i])
@@ -129,22 +139,34 @@ void clqi_checkpoint_report_set_seconds(clq_checkpoint_report *report, double se
         report->outputs[i].summary.seconds = seconds;
 }
 
+void clq_checkpoint_report_append(clq_checkpoint_report **report, clq_checkpoint_report *other)
+{
+    while (*report)
+        report = &(*report)->next;
+    *report = other;
+}
+
+static const output_report *output_at(const clq_checkpoint_report *report, size_t output)
+{
+    for (; report && output >= report->output_count; report = report->next)
+        output -= report->output_count;
+    return report ? &report->outputs[output] : NULL;
+}
+
 const clq_checkpoint_summary *clq_checkpoint_report_summary(const clq_checkpoint_report *report, size_t output)
 {
-    return report && output < report->output_count ? &report->outputs[output].summary : NULL;
+    return output_at(report, output) ? &output_at(report, output)->summary : NULL;
 }
 
 const clq_checkpoint_tensor *clq_checkpoint_report_tensor(const clq_checkpoint_report *report, size_t output,
                                                           size_t index)
 {
-    const clq_checkpoint_summary *summary = clq_checkpoint_report_summary(report, output);
-    return summary && index < summary->tensor_count ? &report->outputs[output].tensors[index] : NULL;
+    const output_report *found = output_at(report, output);
+    return found && index < found->summary.tensor_count ? &found->tensors[index] : NULL;
 }
 
-void clq_checkpoint_report_destroy(clq_checkpoint_report *report)
+static void release(clq_checkpoint_report *report)
 {
-    if (!report)
-        return;
     for (size_t i = 0; i < report->output_count; i++) {
         for (char **name = report->outputs[i].stored_names; name && *name; name++)
             free(*name);
@@ -155,4 +177,13 @@ void clq_checkpoint_report_destroy(clq_checkpoint_report *report)
     }
     clqi_tensor_table_free(&report->table);
     free(report);
+}
+
+void clq_checkpoint_report_destroy(clq_checkpoint_report *report)
+{
+    while (report) {
+        clq_checkpoint_report *next = report->next;
+        release(report);
+        report = next;
+    }
 }

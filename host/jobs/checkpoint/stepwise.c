@@ -8,7 +8,6 @@
 #include "base/float_mode.h"
 #include "base/options.h"
 #include "encode/feedback.h"
-#include "io/json.h"
 #include "jobs/checkpoint/importances.h"
 #include "jobs/model.h"
 #include "ops/context.h"
@@ -17,7 +16,7 @@
 struct clq_job {
     clqi_checkpoint_job checkpoint;
     char *path;
-    char *imatrix_path; /* to save to */
+    char *imatrix_path, *recipe_path; /* to save to */
     clq_model model;
     clq_job_tensor *tensors;
     clq_status failure; /* of a run or of finishing, after which the job can only be closed */
@@ -37,26 +36,25 @@ static void update_tensor(clq_job *job, size_t index)
     };
 }
 
+static clq_status copy_path(const char **path, char **copy, clq_error *error)
+{
+    if (!*path)
+        return CLQ_OK;
+    *path = *copy = strdup(*path);
+    return *copy ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);
+}
+
 static clq_status read_options(clq_job *job, const clq_checkpoint_options *given_checkpoint,
                                const clq_job_options *given, clq_error *error)
 {
     clqi_checkpoint_job *checkpoint = &job->checkpoint;
-    clq_job_options options;
     CLQI_TRY(clqi_options_read(given_checkpoint, &checkpoint->options, sizeof checkpoint->options, error));
-    CLQI_TRY(clqi_options_read(given, &options, sizeof options, error));
-    if (checkpoint->options.team || (checkpoint->options.scheme && strchr(checkpoint->options.scheme, ',')))
+    const char *schemes = checkpoint->options.sizes ? NULL : checkpoint->options.scheme;
+    if (checkpoint->options.team || (schemes && strchr(schemes, ',')))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a calibrated job makes one scheme, in one process");
-    if (checkpoint->options.save_imatrix) {
-        checkpoint->options.save_imatrix = job->imatrix_path = strdup(checkpoint->options.save_imatrix);
-        if (!job->imatrix_path)
-            return CLQI_OUT_OF_MEMORY(error);
-    }
-    checkpoint->is_stepwise = true;
-    checkpoint->has_fp8_cache = options.fp8_kv_cache;
-    if (!options.calibration || clqi_json_parse_strict(options.calibration, strlen(options.calibration),
-                                                       &checkpoint->calibration, error) == CLQ_OK)
-        return CLQ_OK;
-    return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "the description of the calibration is not a JSON object");
+    CLQI_TRY(copy_path(&checkpoint->options.save_imatrix, &job->imatrix_path, error));
+    CLQI_TRY(copy_path(&checkpoint->options.save_recipe, &job->recipe_path, error));
+    return clqi_checkpoint_make_stepwise(checkpoint, given, error);
 }
 
 static clq_status open_job(clq_job *job, const char *model, clq_error *error)
@@ -108,6 +106,7 @@ void clq_job_close(clq_job *job)
     free(job->tensors);
     free(job->path);
     free(job->imatrix_path);
+    free(job->recipe_path);
     free(job);
 }
 

@@ -6,13 +6,14 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, overload
 
 from clquant import _arrays, _in_memory, _native
 from clquant._calibrate import Calibration
-from clquant._context import DeviceLike, Progress, context_for
-from clquant._job import JobRequest
+from clquant._context import Context, DeviceLike, Progress, context_for
+from clquant._job import Job, JobRequest
 from clquant._native import FilePath, ffi, lib
 
 _ACTIVATIONS = {
@@ -68,7 +69,8 @@ class StageReport:
 class CheckpointReport:
     """One output folder. `tensors` come worst first, and `snr_db` is over all that were quantized.
 
-    `notes` say what to know when loading it.
+    `notes` say what to know when loading it. `output_bytes` counts the weights' files, and `total_bytes` every file.
+    `size` is what its formats were chosen for, and `expected_damage` a calibrated estimate of that choice's loss.
     """
 
     path: Path | None
@@ -81,6 +83,9 @@ class CheckpointReport:
     tensors: list[TensorReport] = field(repr=False)
     notes: list[str] = field(default_factory=list)
     stages: list[StageReport] = field(default_factory=list, repr=False)
+    total_bytes: int = 0
+    size: str | None = None
+    expected_damage: float | None = None
 
     @property
     def quantized_input_bytes(self) -> int:
@@ -114,6 +119,9 @@ def _reports(report: Any) -> list[CheckpointReport]:
             seconds=summary.seconds,
             tensors=[_tensor_report(row) for row in _native.rows(lib.clq_checkpoint_report_tensor, report, index)],
             notes=_native.text(summary.notes).splitlines(),
+            total_bytes=summary.total_bytes,
+            size=_native.optional_text(summary.size),
+            expected_damage=None if math.isnan(summary.expected_damage) else summary.expected_damage,
         )
         for index, summary in enumerate(_native.rows(lib.clq_checkpoint_report_summary, report))
     ]
@@ -154,34 +162,51 @@ def _override(key: str, value: str | float | bool) -> str:
     raise _native.invalid(f"override_kv takes a str, an int, a float or a bool, and {key!r} has {value!r}")
 
 
-def _run_calibrated(
-    request: JobRequest, settings: dict[str, Any], device: DeviceLike, progress: Progress | None
-) -> CheckpointReport:
-    start, context, report = time.perf_counter(), context_for(device), ffi.new("clq_checkpoint_report **")
+def _finish(context: Context, job: Job) -> CheckpointReport:
+    report = ffi.new("clq_checkpoint_report **")
     try:
-        if request.fields["dry_run"]:
-            with request.open(context) as job:
-                context._call(lib.clq_job_finish, job.handle, report)
-            return _reports(report[0])[0]
-        if request.output is None:
-            raise _native.invalid("only a dry run can do without an output")
-        from clquant._forward.data import Settings
-        from clquant._forward.job import calibrated
-
-        with calibrated(context, request, Settings(**settings), progress or (lambda *_: None)) as (job, _, outcome):
-            job.set_amaxes(outcome.input_amaxes, outcome.cache_amaxes)
-            context._call(lib.clq_job_finish, job.handle, report)
-        return replace(_reports(report[0])[0], stages=outcome.stages, seconds=time.perf_counter() - start)
+        context._call(lib.clq_job_finish, job.handle, report)
+        return _reports(report[0])[0]
     finally:
         lib.clq_checkpoint_report_destroy(report[0])
+
+
+def _run_calibrated(
+    request: JobRequest, settings: dict[str, Any], device: DeviceLike, progress: Progress | None
+) -> list[CheckpointReport]:
+    start, context, reports = time.perf_counter(), context_for(device), []
+    if request.fields["dry_run"] and not request.fields["sizes"]:
+        with request.open(context, {}, dry_run=True) as job:
+            return [_finish(context, job)]
+    if request.output is None and not request.fields["dry_run"]:
+        raise _native.invalid("only a dry run can do without an output")
+    from clquant._forward.data import Settings
+    from clquant._forward.job import calibrated
+
+    with calibrated(context, request, Settings(**settings), progress or (lambda *_: None)) as outputs:
+        for each in outputs:
+            each.job.set_amaxes(each.outcome.input_amaxes, each.outcome.cache_amaxes)
+            report = _finish(context, each.job)
+            reports.append(replace(report, stages=each.outcome.stages, seconds=time.perf_counter() - start))
+    return reports
+
+
+def _joined(items: Any, what: str) -> str | None:
+    if isinstance(items, str) and "," in items:
+        raise _native.invalid(f"give several {what} as a list: {items.split(',')}")
+    return None if items is None else str(items) if isinstance(items, str | Real) else ",".join(map(str, items))
 
 
 @overload
 def quantize_checkpoint(
     model: FilePath | Any,
     output: FilePath | None,
-    scheme: str,
+    scheme: str | None = ...,
     *,
+    size: int | str | None = ...,
+    plot: FilePath | None = ...,
+    recipe: FilePath | None = ...,
+    save_recipe: FilePath | None = ...,
     scale_rule: str | None = ...,
     group_size: int | None = ...,
     asymmetric: bool = ...,
@@ -216,13 +241,30 @@ def quantize_checkpoint(
 ) -> CheckpointReport: ...
 @overload
 def quantize_checkpoint(
-    model: FilePath | Any, output: FilePath | None, scheme: list[str], **options: Any
+    model: FilePath | Any,
+    output: FilePath | None,
+    scheme: str | list[str] | None = ...,
+    *,
+    size: list[Any],
+    **options: Any,
+) -> list[CheckpointReport]: ...
+@overload
+def quantize_checkpoint(
+    model: FilePath | Any, output: FilePath | None, scheme: list[str], *, size: int | str, **options: Any
+) -> CheckpointReport: ...
+@overload
+def quantize_checkpoint(
+    model: FilePath | Any, output: FilePath | None, scheme: list[str], *, size: None = ..., **options: Any
 ) -> list[CheckpointReport]: ...
 def quantize_checkpoint(  # type: ignore[misc]
     model: FilePath | Any,
     output: FilePath | None,
-    scheme: str | list[str],
+    scheme: str | list[str] | None = None,
     *,
+    size: int | str | list[Any] | None = None,
+    plot: FilePath | None = None,
+    recipe: FilePath | None = None,
+    save_recipe: FilePath | None = None,
     scale_rule: str | None = None,
     group_size: int | None = None,
     asymmetric: bool = False,
@@ -266,13 +308,18 @@ def quantize_checkpoint(  # type: ignore[misc]
     or chats, token ids, or a mapping of the model's inputs. With it, `activations` may be "static", and `kv_cache`
     "fp8". `model` may also be a transformers model in memory, which is left as it is, with its `tokenizer`.
 
+    `size` is in bytes, or a text such as "80MiB" or "4.25bpw". The formats are then chosen to lose least within it, and
+    `scheme` may list the candidates. A list of sizes gives a report for each, and `plot` saves an SVG of the choice.
+    `save_recipe` saves the plan as JSON, and `recipe` follows such a file in place of a scheme.
+
     An `output` that ends with .gguf is a GGUF file, and its `scheme` a mix such as "Q4_K_M". The keywords from
     `imatrix` to `keep_split` are the command's flags. `tensor_types` maps regular expressions to types, `override_kv`
     maps keys to their values, and `split_max_size` is in bytes.
     """
     _native.refuse_zeros(group_size=group_size, split_max_size=split_max_size, split_max_tensors=split_max_tensors)
-    if isinstance(scheme, str) and "," in scheme:
-        raise _native.invalid(f"give several schemes as a list: {scheme.split(',')}")
+    schemes, sizes = _joined(scheme, "schemes"), _joined(size, "sizes")
+    if scheme is None and size is None and recipe is None:
+        raise _native.invalid("a scheme, a size or a recipe is needed")
     settings: dict[str, Any] = {"samples": samples, "sample_length": sample_length, "seed": seed}
     for name, value in {**settings, "kv_cache": kv_cache}.items():
         if calibration is None and value is not None:
@@ -283,7 +330,11 @@ def quantize_checkpoint(  # type: ignore[misc]
         raise _native.invalid(f'kv_cache takes "fp8", not {kv_cache!r}')
     with _activation_fields(activations) as activation_fields, _in_memory.as_path(model, tokenizer, output) as path:
         fields = dict(
-            scheme=scheme if isinstance(scheme, str) else ",".join(scheme),
+            scheme=schemes,
+            sizes=sizes,
+            plot=plot,
+            recipe=recipe,
+            save_recipe=save_recipe,
             scale_rule=_native.parse("scale_rule", scale_rule),
             group_size=group_size,
             asymmetric=asymmetric,
@@ -317,8 +368,8 @@ def quantize_checkpoint(  # type: ignore[misc]
                 "tokenizer": tokenizer,
                 "model_in_memory": None if path is model else model,
             }
-            reports = [_run_calibrated(request, settings, device, progress)]
-    return reports[0] if isinstance(scheme, str) else reports
+            reports = _run_calibrated(request, settings, device, progress)
+    return reports[0] if isinstance(scheme if size is None else size, str | Real | None) else reports
 
 
 def dequantize_checkpoint(

@@ -38,14 +38,18 @@ def _show_warning(message: Any, category: type, *_where: Any, **_more: Any) -> N
 def _quantize(context: Context, request: dict[str, Any]) -> Any:
     from clquant._forward.data import Settings
     from clquant._forward.job import calibrated
+    from clquant._forward.sensitivity import MEASURING
     from clquant._forward.writing import WRITING
 
     def progress(item: str, done: int, total: int) -> None:
-        _send(item=item, done=done, total=total, counts_tokens=item == WRITING)
+        _send(item=item, done=done, total=total, counts_tokens=item in (WRITING, MEASURING))
 
     job_request = JobRequest(request["model"], request["output"], request["options"], request["fp8_kv_cache"])
-    with calibrated(context, job_request, Settings(**request["data"]), progress) as (_, record, outcome):
-        return {"record": json.dumps(record), **asdict(outcome)}
+    with calibrated(context, job_request, Settings(**request["data"]), progress) as outputs:
+        return [
+            {"record": json.dumps(each.record), "recipe": each.request.recipe, **asdict(each.outcome)}
+            for each in outputs
+        ]
 
 
 def _evaluate(context: Context, request: dict[str, Any]) -> Any:

@@ -123,23 +123,25 @@ class JobRequest:
     output: FilePath | None
     fields: Mapping[str, Any]
     fp8_kv_cache: bool
+    recipe: str | None = None  # the text of one that a budget chose
 
     def options(self, **changes: Any) -> Any:
         fields = {key: _native.strings(item) if isinstance(item, list) else item for key, item in self.fields.items()}
         return _native.options("clq_checkpoint_options", **{**fields, **changes})
 
-    @contextmanager
-    def open(self, context: Context, record: Mapping[str, Any] | None = None) -> Iterator[Job]:
-        """Without the calibration's record, the job is only a plan."""
-        checkpoint = self.options(dry_run=record is None)
+    def arguments(self, record: Mapping[str, Any], **changes: Any) -> tuple[Any, ...]:
+        """The model, the output and both options, as a job or a budget is opened with them."""
         options = _native.options(
-            "clq_job_options", calibration=json.dumps(record or {}), fp8_kv_cache=self.fp8_kv_cache
+            "clq_job_options", calibration=json.dumps(record), fp8_kv_cache=self.fp8_kv_cache, recipe=self.recipe
         )
-        output, opened = ffi.NULL if self.output is None else _native.encode(self.output), ffi.new("clq_job **")
+        output = ffi.NULL if self.output is None else _native.encode(self.output)
+        return _native.encode(self.model), output, self.options(**changes), options
+
+    @contextmanager
+    def open(self, context: Context, record: Mapping[str, Any], dry_run: bool = False) -> Iterator[Job]:
+        arguments, opened = self.arguments(record, dry_run=dry_run), ffi.new("clq_job **")
         try:
-            context._call(
-                lib.clq_job_open, context._handle, _native.encode(self.model), output, checkpoint, options, opened
-            )
+            context._call(lib.clq_job_open, context._handle, *arguments, opened)
             yield Job(context, opened[0], self.model, self.fields.get("save_imatrix") is not None)
         finally:
             lib.clq_job_close(opened[0])

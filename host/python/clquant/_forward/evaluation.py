@@ -27,7 +27,7 @@ _BATCH_TOKENS = {"cpu": 1024, "cuda": 4096}
 _LEAST_LOG = -80.0
 
 
-def _kind_of(network: Network) -> str:
+def kind_of(network: Network) -> str:
     name = type(network.model).__name__
     if network.model.can_generate():
         return "language model"
@@ -53,11 +53,11 @@ def _reader(original: Source, other: Source, network: Network) -> weights.Reader
     return read_matching
 
 
-def _outputs(network: Network, kind: str, inputs: Sample, path: Any) -> torch.Tensor:
+def outputs_of(network: Network, kind: str, inputs: Sample, path: Any, products: Products) -> torch.Tensor:
     """Logits, or for an encoder one embedding for each sample."""
     model = network.model.base_model if kind == "encoder" else network.model
     try:
-        with Products():
+        with products:
             output = model(**network.arguments(inputs))
         values = output.last_hidden_state.flatten(1, -2).mean(1) if kind == "encoder" else output.logits
     except Error:
@@ -114,7 +114,7 @@ def run(original: Source, others: Sequence[Source], settings: Settings, progress
         original.repeat(TOKEN_TABLE, HEAD)
     with quietly(), torch.no_grad():
         network = Network(original, settings.model_in_memory, settings.tokenizer)
-        kind, sources = _kind_of(network), [original, *others]
+        kind, sources = kind_of(network), [original, *others]
         readers = [network.read, *(_reader(original, other, network) for other in others)]
         samples = data.read(settings, network, original, "evaluation", _USUAL_TOKENS, progress)
         measures: list[dict[str, list[torch.Tensor]]] = [defaultdict(list) for _ in sources]
@@ -123,7 +123,7 @@ def run(original: Source, others: Sequence[Source], settings: Settings, progress
             inputs, expected = samples.inputs(rows), None
             for source, network.read, found in zip(sources, readers, measures, strict=True):
                 progress(os.fspath(source.path), done, total)
-                actual = _outputs(network, kind, inputs, source.path).unbind()
+                actual = outputs_of(network, kind, inputs, source.path, Products()).unbind()
                 expected = expected or actual
                 for at, pair in enumerate(zip(expected, actual, strict=True)):
                     tokens = inputs["input_ids"][at] if kind == "language model" and network.writes_text else None

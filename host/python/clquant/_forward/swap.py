@@ -34,7 +34,7 @@ class _Entry:
             self._free_places.append(self.place)
 
 
-def _memory_of(storage: Any) -> memoryview:
+def memory_of(storage: Any) -> memoryview:
     return memoryview(ffi.buffer(ffi.cast("char *", storage.data_ptr()), storage.nbytes()))
 
 
@@ -103,7 +103,7 @@ class Swap(AbstractContextManager["Swap"]):
         return self._end - (1 << size_class)
 
     def _transfer(self, function: Any, storage: Any, place: int) -> None:
-        memory, done = _memory_of(storage), 0
+        memory, done = memory_of(storage), 0
         try:
             while done < len(memory):
                 done += function(self._file.fileno(), [memory[done:]], place + done)
