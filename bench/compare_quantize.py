@@ -34,6 +34,7 @@ PLAIN: list[tuple[str, str, dict[str, Any]]] = [
     ("mxfp6-e3m2", "floor", {}),
     ("mxfp6-e2m3", "floor", {}),
     ("mxfp8", "rceil, down the rows", {"grouping": lib.CLQ_GROUPING_BLOCK_AXIS}),
+    ("mxfp4", "even, ragged rows", {"columns": 4100}),
     ("nvfp4", "max", {}),
     ("fp8", "max", {}),
     ("fp8-block", "max", {}),
@@ -42,15 +43,20 @@ PLAIN: list[tuple[str, str, dict[str, Any]]] = [
     ("uint8", "max", {}),
     ("int4", "max", {}),
     ("int4", "max, asymmetric", {"asymmetric": True}),
+    ("int2", "max", {}),
+    ("int3", "max", {}),
+    ("int6", "max", {}),
+    ("int8-group", "max", {}),
 ]
 
 # Each with the compressed-tensors preset that has the same format.
-SEARCHED: list[tuple[str, str, dict[str, Any]]] = [
-    ("mxfp4", "MXFP4A16", {}),
-    ("mxfp8", "MXFP8A16", {}),
-    ("nvfp4", "NVFP4A16", {}),
-    ("int4", "W4A16", {}),
-    ("int4", "W4A16_ASYM", {"asymmetric": True}),
+SEARCHED: list[tuple[str, str, str, dict[str, Any]]] = [
+    ("mxfp4", "", "MXFP4A16", {}),
+    ("mxfp8", "", "MXFP8A16", {}),
+    ("nvfp4", "", "NVFP4A16", {}),
+    ("int4", "", "W4A16", {}),
+    ("int4", " by rows", "W4A16", {"group_size": COLUMNS}),
+    ("int4", " asymmetric", "W4A16_ASYM", {"asymmetric": True}),
 ]
 
 
@@ -64,7 +70,7 @@ class Workspace:
         generator = torch.Generator().manual_seed(0)
         for band in self.weights.split(1024):
             band.copy_(torch.randn(band.shape, generator=generator))
-        self.input, self.output = (_native.tensor(m.ctypes.data, dtype, (rows, COLUMNS)) for m in self.memory[:2])
+        self.dtype = dtype
         self.pool = ThreadPoolExecutor(THREADS)
 
     @staticmethod
@@ -84,7 +90,11 @@ class Workspace:
         }
 
     def describe(self, scheme: str, rule: str, fields: dict[str, Any]) -> tuple[Any, int]:
-        """A `clq_quantized *` with memory, and the bytes in it."""
+        """A `clq_quantized *` with memory, and the bytes in it. The field `columns` reshapes the weights."""
+        fields = dict(fields)
+        columns = fields.pop("columns", COLUMNS)
+        shape = (self.weights.numel() // columns, columns)
+        self.input, self.output = (_native.tensor(m.ctypes.data, self.dtype, shape) for m in self.memory[:2])
         rule_code = getattr(lib, f"CLQ_RULE_{rule.split(',')[0].upper()}")
         options = _native.options("clq_quantize_options", scheme=scheme, scale_rule=rule_code, **fields)
         parts = ffi.new("clq_quantized *")
@@ -142,12 +152,13 @@ def compare_with_copy(dtype: str, wanted: str | None, dequantizes: bool) -> None
     print_table(title, [*header, *([f"ggml's MXFP4 ({ggml / 1e9:.2f} G values/s)"] if ggml else [])], rows)
 
 
-def plain_rounding(weights: torch.Tensor, preset: str) -> Callable[[], object]:
+def plain_rounding(weights: torch.Tensor, preset: str, group_size: int | None) -> Callable[[], object]:
     """compressed-tensors' scales and rounding, without its packing."""
     from compressed_tensors.quantization import preset_name_to_scheme, quantize
     from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
 
     arguments = preset_name_to_scheme(preset, ["Linear"]).weights
+    arguments.group_size = group_size or arguments.group_size
 
     def run() -> object:
         groups = weights.unflatten(1, (-1, arguments.group_size))
@@ -162,14 +173,15 @@ def plain_rounding(weights: torch.Tensor, preset: str) -> Callable[[], object]:
 def compare_search(dtype: str, wanted: str | None) -> None:
     space = Workspace(dtype, SEARCH_ROWS)
     rows = []
-    for scheme, preset, fields in SEARCHED:
+    for scheme, detail, preset, fields in SEARCHED:
         if wanted not in (None, scheme):
             continue
         ours = space.quantizer(space.describe(scheme, "search", fields)[0])
-        seconds = median_seconds({"ours": ours, "peer": plain_rounding(space.weights, preset)}, rounds=5)
+        seconds = median_seconds(
+            {"ours": ours, "peer": plain_rounding(space.weights, preset, fields.get("group_size"))}, rounds=5
+        )
         speeds = [f"{space.weights.numel() / seconds[name] / 1e9:.2f}" for name in ("ours", "peer")]
-        name = f"`{scheme}`{' asymmetric' if fields else ''}"
-        rows.append([name, *speeds, f"{seconds['peer'] / seconds['ours']:.1f}×"])
+        rows.append([f"`{scheme}`{detail}", *speeds, f"{seconds['peer'] / seconds['ours']:.1f}×"])
     header = ["scheme", "`search`, G values/s", "compressed-tensors' plain rounding", "ratio"]
     print_table(f"Searching {SEARCH_ROWS} × {COLUMNS} of {dtype}", header, rows)
 

@@ -161,12 +161,12 @@ INLINE group_scale search_end(group_scale plain, value_range range, const SEARCH
     const SEARCH_SUM cap = GREATER(count, (SEARCH_SUM)256) << 15;
     const SEARCH_SUM plain_error = LESSER(sums[PLAIN_TERM], cap);
     const SEARCH_SUM margin = 4 * count + (plain_error >> 20);
-    SEARCH_SUM least_error = GREATER(plain_error, margin) - margin;
+    SEARCH_SUM least_error = plain_error;
     lane_int best = PLAIN_TERM;
 #pragma unroll
     for (int term = 0; term < SEARCH_TERMS; term++) {
-        best = sums[term] < least_error ? term : best;
-        least_error = LESSER(sums[term], least_error);
+        best = sums[term] + margin < least_error ? term : best;
+        least_error = LESSER(sums[term] + margin, least_error);
     }
     const lane_uint sign = scale_sign(range) >> (problem->scale_type == TYPE_F32 ? 0 : 16);
     return scale_from_stored(candidate_bits(plain, best, problem) | sign, plain.zero_point, problem);

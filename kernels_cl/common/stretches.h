@@ -25,7 +25,7 @@ static inline void plan_stretches(const quantization_arguments *problem, unsigne
     plan->items = (plan->rows + plan->rows_per_item - 1) / plan->rows_per_item * plan->stretches_across;
 }
 
-#ifdef __OPENCL_VERSION__
+#ifdef __OPENCL_C_VERSION__
 
 typedef struct stretches {
     ulong first_row, end_row, row_columns;

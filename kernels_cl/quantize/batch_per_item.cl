@@ -9,6 +9,8 @@
 
 #include "common/stretches.h"
 
+#define LONGEST_GROUP (SCALE_FORMAT == SCALE_FLOAT ? 256 : BLOCK_COLUMNS)
+
 /* A scale is a long chain of dependent steps; working out several batches' in a row lets the chains overlap. */
 #define BATCHES_AT_ONCE (SCALE_FORMAT == SCALE_E4M3 ? 8 : 2)
 
@@ -219,6 +221,14 @@ SINGLE_ITEM_KERNEL void quantize(QUANTIZE_PARAMETERS)
 {
     __local search_value prepared[SEARCH ? LONGEST_GROUP : 1];
     const uint length = SCALE_FORMAT == SCALE_FLOAT ? (uint)problem.group_columns : BLOCK_COLUMNS;
+    /* The work-items after those of the stretches take the ends of ragged rows. */
+    stretch_plan plan;
+    plan_stretches(&problem, VALUES_PER_ITEM, 16, &plan);
+    if (get_global_id(0) >= plan.items) {
+        quantize_row_ends(input, codes, scales, zero_points, not_finite, (get_global_id(0) - plan.items) * LANES,
+                          prepared, &problem);
+        return;
+    }
     const stretches own = own_stretches(&problem, VALUES_PER_ITEM, 16);
     const uint groups = (uint)(own.columns / length);
     value_range ranges[BATCHES_AT_ONCE];

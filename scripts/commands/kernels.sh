@@ -53,6 +53,7 @@ else
 fi
 
 if [[ " $* " == *" --full "* ]]; then
+    export CLQ_TEST_EVERY_PROGRAM=1
     build all
     [[ -f $CACHE/stages/wanted ]] || python_in peers scripts/kernel_checks/store_stages.py "$CACHE/stages"
     touch "$CACHE/stages/wanted"

@@ -1,7 +1,8 @@
 #include "support/variants.h"
 
+#include <stdlib.h>
+
 #include "dispatch/build.h"
-#include "dispatch/coverage.h"
 #include "support/check.h"
 
 static size_t check_programs(clq_context *context, const clqi_operation *operation, const clqi_variant *variant)
@@ -17,6 +18,11 @@ static size_t check_programs(clq_context *context, const clqi_operation *operati
             fail_msg("%s", build->failure.message);
     }
     return programs.count;
+}
+
+void choose_tested_programs(const clqi_operation *operation, const clqi_variant *variant, clqi_programs *programs)
+{
+    clqi_programs_choose(operation, variant, getenv("CLQ_TEST_EVERY_PROGRAM") != NULL, programs);
 }
 
 void check_every_variant(const clqi_operation *operation, const char *simulate)

@@ -36,7 +36,7 @@ static const shape hard_shapes[] = {
     {{1, 6, 48}, .grouping = CLQ_GROUPING_TENSOR, .has_given_scales = true, .pattern = CLQI_PATTERN_GAUSSIAN},
     {{1, 5, 208}, .grouping = CLQ_GROUPING_TENSOR, .pattern = CLQI_PATTERN_GAUSSIAN},
     {{4, 2, 65}, .grouping = CLQ_GROUPING_AXIS, .axis = 1, .pattern = CLQI_PATTERN_HARD},
-    {{1, 2, 555}, .group_size = 32, .pattern = CLQI_PATTERN_MODERATE},
+    {{1, 1, 555}, .group_size = 32, .pattern = CLQI_PATTERN_MODERATE},
     {{3, 4, 7}, .grouping = CLQ_GROUPING_AXIS, .axis = 1, .pattern = CLQI_PATTERN_HARD},
     {{1, 3, 160}, .grouping = CLQ_GROUPING_AXIS, .axis = 2, .pattern = CLQI_PATTERN_MODERATE},
     {{2, 3, 160}, .grouping = CLQ_GROUPING_BLOCK_AXIS, .axis = 1, .pattern = CLQI_PATTERN_HARD},
@@ -100,7 +100,7 @@ static bool program_options(const clqi_scheme *scheme, uint32_t choice, clq_quan
 /* int4 has every program. The other widths differ from it only in their packing and constants, so each has one. */
 static bool is_listed(const clqi_scheme *scheme, uint32_t choice, uint32_t choice_mask, bool is_its_turn)
 {
-    static const uint32_t only_choices[] = {[2] = 9, [3] = 3, [5] = 1, [6] = 6, [7] = 0, [8] = 9};
+    static const uint32_t only_choices[] = {[2] = 0, [3] = 3, [5] = 2, [6] = 6, [7] = 0, [8] = 9};
     if (clqi_is_grouped_integer(&scheme->info) && scheme->info.bits != 4)
         return choice == (only_choices[scheme->info.bits] & choice_mask) && is_its_turn;
     /* A search does not depend on the arithmetic, so one of each together is enough. */

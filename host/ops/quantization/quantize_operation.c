@@ -93,9 +93,8 @@ static void plan_batches(const void *parameters, const clqi_traits *device, cons
     const quantization_arguments shape = clqi_quantization_arguments(parameters);
     stretch_plan stretches;
     plan_stretches(&shape, tunables[0], VECTOR, &stretches);
-    plan->launches[0] = (clqi_launch){"quantize", {stretches.items}, {1}};
-    if (shape.columns % shape.group_columns)
-        plan->launches[1] = (clqi_launch){"quantize_row_ends", {clqi_divide_up(shape.rows, VECTOR)}, {1}};
+    const uint64_t row_ends = shape.columns % shape.group_columns ? clqi_divide_up(shape.rows, VECTOR) : 0;
+    plan->launches[0] = (clqi_launch){"quantize", {stretches.items + row_ends}, {1}};
 }
 
 static void plan_rectangles(const void *parameters, const clqi_traits *device, const uint32_t *tunables,

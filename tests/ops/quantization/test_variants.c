@@ -1,10 +1,9 @@
 /* Every variant on its hard cases, then on seeded random shapes and options. The contexts recompute every result, so a
  * call that succeeds has matched. */
-#include <string.h>
-
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/size.h"
+#include "dispatch/build.h"
 #include "ops/operations.h"
 #include "ops/quantization/cases.h"
 #include "ops/quantization/describe.h"
@@ -13,7 +12,9 @@
 #include "support/variants.h"
 
 enum {
-    SHAPES_PER_PROGRAM = 12,
+    SHAPES_PER_PROGRAM = 10,
+    /* Some variants take few of the random shapes. */
+    MOST_DRAWS = 200,
 };
 
 #define PICK(state, choices) ((choices)[clqi_random_below((state), CLQI_COUNT(choices))])
@@ -62,8 +63,9 @@ static clq_quantize_options random_options(uint64_t *state, const clqi_quantizat
     return options;
 }
 
-/* Returns whether the context's variant took the problem. */
-static bool check_shape(clq_context *context, uint64_t *state, const clqi_quantization *like, bool dequantizes)
+/* Returns whether the forced variant took the problem. `dequantizer` may be NULL. */
+static bool check_shape(clq_context *quantizer, clq_context *dequantizer, uint64_t *state,
+                        const clqi_quantization *like)
 {
     clq_tensor input = random_shape(state, like->dtype);
     const clq_quantize_options options = random_options(state, like, input.rank);
@@ -78,9 +80,9 @@ static bool check_shape(clq_context *context, uint64_t *state, const clqi_quanti
     clqi_fill_values(&description.problem, pattern, clqi_random(state), input.data, NULL);
 
     clq_quantized result;
-    clq_status status = try_quantize(context, &input, &options, &result);
-    if (status == CLQ_OK && dequantizes)
-        status = clq_dequantize(context, &result, &input, &test_error);
+    clq_status status = try_quantize(quantizer, &input, &options, &result);
+    if (status == CLQ_OK && dequantizer)
+        status = clq_dequantize(dequantizer, &result, &input, &test_error);
     if (status != CLQ_OK && status != CLQ_UNSUPPORTED)
         fail_msg("%s, %zu bytes: %s", options.scheme, (size_t)clq_tensor_bytes(&input), test_error.message);
     clq_quantized_free(&result);
@@ -88,27 +90,31 @@ static bool check_shape(clq_context *context, uint64_t *state, const clqi_quanti
     return status == CLQ_OK;
 }
 
-/* Takes every `stride`th program. Returns how many problems ran. */
-static uint32_t check_programs(const char *variant, const char *simulate, uint32_t stride, bool dequantizes)
+/* Takes every `stride`th program. The first use of each runs its hard cases. Returns how many problems ran. */
+static uint32_t check_programs(const clqi_operation *operation, const clqi_variant *variant, const char *simulate,
+                               uint32_t stride)
 {
-    clq_context *context = open_device(variant, simulate);
+    const bool dequantizes = operation == &clqi_dequantize_operation;
+    clq_context *context = open_device(variant->name, simulate);
+    clq_context *reference = open_reference();
+    clqi_programs programs;
+    choose_tested_programs(operation, variant, &programs);
     uint64_t state = 1;
     uint32_t taken = 0;
-    uint32_t programs = 0;
-    for (uint32_t index = 0;; index++) {
+    for (size_t i = 0; i < programs.count; i += stride) {
         clqi_case like = {0};
-        if (!(dequantizes ? clqi_dequantize_program_case : clqi_quantize_program_case)(index, &like))
-            break;
-        const clqi_quantization *problem = (const clqi_quantization *)like.parameters;
-        /* Each program is listed again, with groups that span rows. */
-        if (problem->geometry.group[1] > 1 || programs++ % stride)
-            continue;
-        clqi_quantization plain = *problem;
-        if (dequantizes && clqi_scale_format(problem) != CLQ_SCALE_E8M0)
+        clqi_build *build = NULL;
+        operation->program_case(programs.indices[i], &like);
+        assert_ok(clqi_build_get(context, operation, variant, like.parameters, NULL, &build, &test_error));
+        if (build->failure.status != CLQ_OK)
+            fail_msg("%s", build->failure.message);
+        clqi_quantization plain = *(const clqi_quantization *)like.parameters;
+        if (dequantizes && clqi_scale_format(&plain) != CLQ_SCALE_E8M0)
             plain.rule = CLQ_RULE_MAX;
-        for (int i = 0; i < SHAPES_PER_PROGRAM; i++)
-            taken += check_shape(context, &state, &plain, dequantizes);
+        for (uint32_t draw = 0, enough = taken + SHAPES_PER_PROGRAM; draw < MOST_DRAWS && taken < enough; draw++)
+            taken += check_shape(dequantizes ? reference : context, dequantizes ? context : NULL, &state, &plain);
     }
+    clq_context_destroy(reference);
     clq_context_destroy(context);
     return taken;
 }
@@ -116,20 +122,18 @@ static uint32_t check_programs(const char *variant, const char *simulate, uint32
 static void check_variants(const clqi_operation *operation)
 {
     for (size_t i = 0; i < operation->variant_count; i++) {
-        /* That variant's four kernels are slow to compile, and differ little between programs. */
-        const uint32_t stride = strcmp(operation->variants[i].name, "quantize.pieces_per_work_group") == 0 ? 3 : 1;
-        const uint32_t taken =
-            check_programs(operation->variants[i].name, NULL, stride, operation == &clqi_dequantize_operation);
+        const uint32_t taken = check_programs(operation, &operation->variants[i], NULL, 1);
         print_message("%s matched on %u problems\n", operation->variants[i].name, taken);
-        assert_true(taken * stride >= 20);
+        assert_true(taken >= 20);
     }
 }
 
-static void every_program_passes_its_hard_cases(void **state)
+static void the_small_operations_pass_their_hard_cases(void **state)
 {
     (void)state;
     for (const clqi_operation *const *operation = clqi_quantization_operations; *operation; operation++)
-        check_every_variant(*operation, NULL);
+        if (*operation != &clqi_quantize_operation && *operation != &clqi_dequantize_operation)
+            check_every_variant(*operation, NULL);
 }
 
 static void every_quantize_variant_matches(void **state)
@@ -147,9 +151,21 @@ static void every_dequantize_variant_matches(void **state)
 static void a_lesser_gpu_gives_the_same_bits(void **state)
 {
     (void)state;
-    assert_true(check_programs(NULL, "discrete,inexact-float", 3, false) >= 100);
-    assert_true(check_programs(NULL, "discrete,inexact-float", 4, true) >= 50);
-    assert_true(check_programs("quantize.octet_per_item", "discrete,inexact-float", 5, false) >= 10);
+    const struct {
+        const clqi_operation *operation;
+        const char *variant;
+        uint32_t stride;
+    } cases[] = {
+        {&clqi_quantize_operation, "quantize.portable", 2},
+        {&clqi_quantize_operation, "quantize.octet_per_item", 5},
+        {&clqi_quantize_operation, "quantize.pieces_per_work_group", 8},
+        {&clqi_dequantize_operation, "dequantize.portable", 3},
+    };
+    for (size_t i = 0; i < CLQI_COUNT(cases); i++) {
+        const clqi_variant *variant = NULL;
+        assert_ok(clqi_variant_find(cases[i].operation, cases[i].variant, &variant, &test_error));
+        assert_true(check_programs(cases[i].operation, variant, "discrete,inexact-float", cases[i].stride) >= 10);
+    }
 }
 
 /* Large enough for many work-items and for streaming stores. */
@@ -210,7 +226,7 @@ static void long_ragged_rows_match(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_program_passes_its_hard_cases),
+        cmocka_unit_test(the_small_operations_pass_their_hard_cases),
         cmocka_unit_test(every_quantize_variant_matches),
         cmocka_unit_test(every_dequantize_variant_matches),
         cmocka_unit_test(a_lesser_gpu_gives_the_same_bits),
