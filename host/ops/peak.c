@@ -43,6 +43,11 @@ static bool has_avx2(const clqi_traits *device)
     return device->avx2;
 }
 
+static bool is_other_cpu(const clqi_traits *device)
+{
+    return device->info.kind == CLQ_DEVICE_CPU && !device->avx2;
+}
+
 static bool has_mma(const clqi_traits *device)
 {
     return device->nvidia_sm >= 80;
@@ -72,6 +77,7 @@ static const clqi_variant variants[] = {
     X86_VARIANT("peak.avx512_vnni", "-DLANES=16 -DVNNI=1", has_vnni),
     X86_VARIANT("peak.avx512", "-DLANES=16 -DVNNI=0", has_avx512),
     X86_VARIANT("peak.avx2", "-DLANES=8 -DVNNI=0", has_avx2),
+    {.name = "peak.floats", .source = "peak/floats.cl", .prefers = CLQI_PREFERS_CPU, .runs_on = is_other_cpu, .plan = plan_single_items},
     CHAINS_VARIANT("peak.nvidia_mma", "-DNVIDIA_MMA", has_mma),
     CHAINS_VARIANT("peak.nvidia_dp4a", "-DNVIDIA_DP4A", has_dp4a),
     CHAINS_VARIANT("peak.amd_dot4", "-DAMD_DOT4", is_amd_gpu),

@@ -27,7 +27,7 @@ QUICK_SUBSETS = {
     # What a CPU chooses.
     "pocl": r"^(?!gemm|.*(portable|local_|octet|work_group|stand_in|avx512$|float_tile|gguf_quantize.run))",
     # The same, and the kernels that its vectorizer broke.
-    "intel": r"batch_per|stretch_per|block_per_lane|private_copies|matmul.register_tile$|feedback.vector"
+    "intel": r"batch_per|stretch_per|block_per_lane|private_copies|matmul.register_tile$|feedback.vector|peak.floats"
     r"|conv.(float_tile$|local_tile$|tensor_core_stand_in)",
     # Structs as arguments, and the signs of zeros.
     "rusticl": r"^(matmul|substitute|gather|pack_codes).portable|^float_patches|conv.local_tile$",
