@@ -170,11 +170,20 @@ def conv_contenders(
         yield Contender("CLBlast f32", run, floats, None)
 
 
+def wait_for_quiet() -> None:
+    """A peer's threads spin for a while after its last call, on the cores that the next contender needs."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.012)
+        if time.process_time() - before < 0.001:
+            return
+
+
 def burst(run: Callable[[], object]) -> float:
     """The median of calls made back to back, once the last contender's threads have stopped spinning."""
     # The peers' workers are bound to the other cores, and one that shared this thread's would be ten times slower.
     os.sched_setaffinity(0, CORES[:1])
-    time.sleep(0.04)
+    wait_for_quiet()
     times: list[float] = []
     while sum(times) < 0.025:
         start = time.perf_counter()
