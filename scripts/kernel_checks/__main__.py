@@ -115,9 +115,11 @@ def compiler_checks(arguments: argparse.Namespace) -> Iterator[Check]:
 
 def driver_checks(arguments: argparse.Namespace, launcher: Path) -> Iterator[Check]:
     driver, name = driver_at(launcher), launcher.name
+    # Mesa emulates a GPU so slowly that some large problems would count as a hang.
+    is_quick = not arguments.full or driver.platform == "rusticl"
     for variant in variants(arguments.build):
         if is_wanted(arguments, driver.quick_subset, variant):
-            yield f"{name} {variant}", partial(selftest, driver, arguments.build, variant, not arguments.full)
+            yield f"{name} {variant}", partial(selftest, driver, arguments.build, variant, is_quick)
     if name == "pocl":
         ctest = [str(launcher), "ctest", "--test-dir", str(arguments.build), "--output-on-failure", "--no-tests=error"]
         ctest += ["-R", "." if arguments.full else arguments.pocl_tests]
