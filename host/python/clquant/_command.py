@@ -74,6 +74,8 @@ def main() -> None:
     # torch imports Triton if it can, which takes a tenth of a small job's memory. Only a GPU has a use for it.
     if not any(map(os.path.exists, _GPU_DEVICES)):
         sys.modules["triton"] = None  # type: ignore[assignment]
+    # Activations are freed and made again all the time, and huge pages save most of the faults that this costs.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     warnings.simplefilter("always", QuantizationWarning)
     warnings.showwarning = _show_warning
     request = json.loads(sys.argv[1])
