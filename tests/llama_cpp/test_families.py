@@ -38,6 +38,19 @@ def test_llama_cpp_gives_the_logits_of_transformers(name, folder_of, tmp_path):
     assert relative_error(logits, expected_logits(folder_of(name), tokens)) < (3e-3 if name[0] == "g" else 1e-4)
 
 
+@pytest.mark.parametrize("name", ["llama3", pytest.param("eight-experts", marks=pytest.mark.thorough)])
+def test_llama_cpp_runs_a_mix_for_a_size(name, folder_of, tmp_path):
+    clquant("quantize", folder_of(name), "-o", tmp_path / "m.gguf", "--size", "6bpw", "--device", "reference")
+    assert len({tensor.tensor_type for tensor in tensors_of(tmp_path / "m.gguf").values()}) > 2
+    clquant("dequantize", tmp_path / "m.gguf", "-o", tmp_path / "back", "--device", "reference")
+    tokens, logits = last_logits(tmp_path / "m.gguf", PROMPT)
+    expected = expected_logits(tmp_path / "back", tokens)
+    # llama.cpp rounds the activations to 8 bits, which can also send a token to other experts.
+    assert relative_error(logits, expected) < (0.5 if "experts" in name else 0.06)
+    llama("quantize", "--allow-requantize", tmp_path / "m.gguf", tmp_path / "floats.gguf", "F32", 1)
+    assert relative_error(last_logits(tmp_path / "floats.gguf", PROMPT)[1], expected) < 1e-4
+
+
 @pytest.mark.parametrize("name", [*FAMILIES, "slow-tokenizer"])
 def test_llama_cpp_tokenizes_as_transformers_does(name, folder_of, tmp_path):
     path, text = quantize(folder_of(name), tmp_path / "m.gguf", "F16"), TEXT + UNSEEN + SPECIAL

@@ -1,5 +1,7 @@
 """Checkpoints that are rounded with data, whose scales can be negative, and which may have scales for a cache."""
 
+import json
+
 import engine
 import pytest
 import torch
@@ -53,3 +55,15 @@ def test_cache_scales_reach_the_attention_layers(original, tmp_path):
         expected = [stored[attention + name].item() for name in ("k_scale", "v_scale")]
         assert torch.tensor(run.cache_scales[attention + "attn"]).flatten().tolist() == expected
     assert 1e-3 < relative_error(run.logits, logits_before(dequantized(checkpoint), run.tokens)) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("architecture", "size", "options"),
+    [("llama", "5.5bpw", {}), ("tied_llama", "4bpw", {"embeddings": "auto"}), ("qwen2_moe", "6bpw", {})],
+)
+@pytest.mark.filterwarnings("ignore::clquant.QuantizationWarning")
+def test_a_mix_for_a_size(original, tmp_path, architecture, size, options):
+    checkpoint = calibrate(original(architecture), tmp_path, None, size=size, **options)
+    assert len(json.loads((checkpoint / "config.json").read_text())["quantization_config"]["config_groups"]) > 2
+    assert clquant.check_checkpoint(checkpoint, loaders="vllm").loads
+    assert_generates_alike(engine.run(checkpoint, has_humming=True), checkpoint)
