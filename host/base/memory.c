@@ -6,13 +6,12 @@
 #include "base/size.h"
 
 enum {
-    VECTOR_ALIGNMENT = 128,
     HUGE_PAGE = 2 << 20,
 };
 
 void *clqi_allocate(uint64_t bytes)
 {
-    const size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : VECTOR_ALIGNMENT;
+    const size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : CLQI_VECTOR_ALIGNMENT;
     void *memory = NULL;
     if (bytes > PTRDIFF_MAX || posix_memalign(&memory, alignment, clqi_max(bytes, 1)) != 0)
         return NULL;

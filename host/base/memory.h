@@ -4,6 +4,10 @@
 
 #include "base/error.h"
 
+enum {
+    CLQI_VECTOR_ALIGNMENT = 128,
+};
+
 /* Allocates memory that is aligned for any kernel, on huge pages if it is large. Asking for 0 bytes does not give NULL.
  * Release it with free(). */
 void *clqi_allocate(uint64_t bytes);

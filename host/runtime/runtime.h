@@ -12,6 +12,7 @@ typedef struct clqi_traits {
     uint64_t local_bytes;
     uint64_t cache_bytes;
     uint32_t vector_floats; /* in a register */
+    uint32_t host_alignment; /* of host memory that a device which shares it can use in place */
     bool is_pocl_cpu;       /* compiled by clang for this very processor, so its builtins and inline assembly work */
     bool avx2, avx512;      /* the kernel compiler targets these (AVX-512 means F, BW, DQ and VL) */
     bool avx512_vnni;       /* the processor has it, though the compiler may not know */

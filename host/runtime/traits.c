@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/size.h"
+#include "base/memory.h"
 #include "runtime/opencl_api.h"
 
 enum {
@@ -125,9 +126,12 @@ clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits
         traits->nvidia_sm = (uint32_t)(10 * ask_number(&device, COMPUTE_CAPABILITY_MAJOR_NV, sizeof(cl_uint)) +
                                        ask_number(&device, COMPUTE_CAPABILITY_MINOR_NV, sizeof(cl_uint)));
 
-    /* Other drivers may copy host memory behind our back unless it is page-aligned, so only PoCL is trusted with it. */
     traits->is_pocl_cpu = info->kind == CLQ_DEVICE_CPU && strcmp(info->platform, CLQI_POCL_PLATFORM) == 0;
-    info->shares_host_memory = traits->is_pocl_cpu;
+    /* A driver may copy host memory behind our back. PoCL never does, and Intel's for CPUs only if it is misaligned. */
+    const uint64_t alignment = ask_number(&device, CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof(cl_uint)) / 8;
+    const bool is_intel_cpu = info->kind == CLQ_DEVICE_CPU && strcmp(info->platform, "Intel(R) OpenCL") == 0;
+    info->shares_host_memory = traits->is_pocl_cpu || (is_intel_cpu && alignment <= CLQI_VECTOR_ALIGNMENT);
+    traits->host_alignment = traits->is_pocl_cpu ? 1 : CLQI_VECTOR_ALIGNMENT;
     if (traits->is_pocl_cpu)
         find_x86_features(traits);
     return clqi_opencl_status(device.code, "clGetDeviceInfo", error);
