@@ -70,25 +70,30 @@ def folder_bytes(folder: Path, pattern: str = "*") -> int:
     return sum(path.stat().st_size for path in folder.glob(pattern) if path.name != "scores.json")
 
 
+def make_timed(study: Study, output: Path, size: int, embeddings: str | None) -> None:
+    firsts, start = dict[str, float](), time.perf_counter()
+
+    def note(item: str, *_: int) -> None:
+        firsts.setdefault(item, time.perf_counter() - start)
+
+    options: dict[str, Any] = {"embeddings": embeddings, "calibration": study.tokens, "progress": note}
+    report = clquant.quantize_checkpoint(study.model, output, size=size, **options)
+    choosing = firsts[report.stages[0].names[0].removesuffix(".weight")]
+    print(f"{output.name}: choosing took {choosing:.0f} s, and calibrating {report.seconds - choosing:.0f} s")
+
+
 def int4_rows(study: Study) -> Iterator[list[object]]:
-    uniform, sized = study.output("calibrated", "int4"), study.cache / "sized"
+    uniform = study.output("calibrated", "int4")
     if not uniform.exists():
         study.make("calibrated", "int4")
-    if not sized.exists():
-        items: dict[str, float] = {}
-        start = time.perf_counter()
-
-        def note(item: str, *_: int) -> None:
-            items.setdefault(item, time.perf_counter() - start)
-
-        options: dict[str, Any] = {"size": folder_bytes(uniform), "calibration": study.tokens, "progress": note}
-        report = clquant.quantize_checkpoint(study.model, sized, **options)
-        choosing = items[report.stages[0].names[0].removesuffix(".weight")]
-        print(f"Choosing took {choosing:.0f} s, and calibrating {report.seconds - choosing:.0f} s")
-        print(f"The expected damage is {report.expected_damage:.3g}")
-    scores = study.scores([uniform, sized])
-    for text, before, after in zip(("prose", "code"), scores[uniform], scores[sized], strict=True):
-        yield [text, f"{before:#.3g}", f"{after:#.3g}", f"{after / before:.2f}"]
+    outputs = {None: study.cache / "sized", "auto": study.cache / "sized-with-embeddings"}
+    for embeddings, output in outputs.items():
+        if not output.exists():
+            make_timed(study, output, folder_bytes(uniform), embeddings)
+    scores = study.scores([uniform, *outputs.values()])
+    for index, text in enumerate(("prose", "code")):
+        first, *others = (found[index] for found in scores.values())
+        yield [text, f"{first:#.3g}", *(f"{other:#.3g} ({other / first:.2f})" for other in others)]
 
 
 def encoder_rows(study: Study) -> Iterator[list[object]]:
@@ -184,7 +189,7 @@ def main() -> None:
         header = ["model", "the size of", "llama-quantize", "clquant", "ratio", "size, of the peer's"]
         print_table("Mean KL divergence", header, (row for peer in peers for row in gguf_rows(peer, 16)))
     if arguments.only in (None, "int4"):
-        header = ["text", "`int4`", "`--size`", "ratio"]
+        header = ["text", "`int4`", "`--size`", "with `--embeddings auto`"]
         print_table(f"KL divergence, from 64 × {LENGTH} tokens", header, int4_rows(Study(MODELS["SmolLM2"])))
     if arguments.only in (None, "encoder"):
         header = ["calibration", "MiB", "prose", "code"]
