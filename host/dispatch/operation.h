@@ -77,6 +77,11 @@ typedef struct clqi_variant {
     bool (*accepts)(const void *parameters);    /* NULL: any problem */
     void (*plan)(const void *parameters, const clqi_traits *device, const uint32_t *tunables, clqi_launch_plan *plan);
     clqi_launch fixed_launch; /* takes the place of a NULL `plan` */
+    /* Users' kernels were written for the problems and the launches that a variant had when it was released. Where it
+     * has gained more since, these replace `accepts` and `plan` for a kernel that is like it. */
+    bool (*released_accepts)(const void *parameters);
+    void (*released_plan)(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                          clqi_launch_plan *plan);
     const clqi_packer *packer;
     clqi_tunable tunables[CLQI_MAX_TUNABLES];
 } clqi_variant;

@@ -34,7 +34,7 @@ __kernel void choose_scales(QUANTIZE_PARAMETERS)
     store_scale(scales, zero_points, number, scale.stored, scale.zero_point, &problem);
 }
 
-__kernel void encode_octets(QUANTIZE_PARAMETERS)
+__kernel void encode_bytes(QUANTIZE_PARAMETERS)
 {
     encode_any_octet(get_global_id(0), input, codes, scales, zero_points, &problem);
 }

@@ -11,6 +11,11 @@ static uint64_t count_of(const void *parameters)
     return clqi_value_count(&((const clqi_quantization *)parameters)->geometry);
 }
 
+static bool has_rectangles_of_vectors(const void *parameters)
+{
+    return clqi_has_rectangles_in_multiples_of(parameters, 16);
+}
+
 static bool has_wide_rectangles(const void *parameters)
 {
     return clqi_quantization_arguments(parameters).group_columns >= 16;
@@ -52,6 +57,7 @@ static const clqi_variant variants[] = {
         .prefers = CLQI_PREFERS_CPU,
         .runs_on = clqi_runs_vector_kernels,
         .accepts = has_wide_rectangles,
+        .released_accepts = has_rectangles_of_vectors,
         .plan = plan_items,
         .tunables = {{"VALUES_PER_ITEM", 1 << 17, {1 << 15, 1 << 17, 1 << 19}}},
     },

@@ -46,6 +46,11 @@ static bool has_short_groups_of_runs(const void *parameters)
            (shape.group_columns == shape.columns || clqi_is_search(problem->rule));
 }
 
+static bool has_contiguous_groups_of_runs(const void *parameters)
+{
+    return short_group_length(parameters) && has_short_groups_of_runs(parameters);
+}
+
 static bool has_short_groups_of_octets(const void *parameters)
 {
     const uint64_t length = short_group_length(parameters);
@@ -56,6 +61,11 @@ static bool has_wide_rectangles(const void *parameters)
 {
     return clqi_scale_format(parameters) == CLQ_SCALE_FLOAT &&
            clqi_quantization_arguments(parameters).group_columns >= VECTOR;
+}
+
+static bool has_plain_rectangles_of_runs(const void *parameters)
+{
+    return has_plain_float_scales(parameters) && clqi_quantization_arguments(parameters).group_columns >= RUN;
 }
 
 static uint64_t group_values(const clqi_quantization *problem)
@@ -160,8 +170,14 @@ static void plan_portable(const void *parameters, const clqi_traits *device, con
     const clqi_quantization *problem = parameters;
     plan->launches[0] =
         (clqi_launch){"choose_scales", {clqi_group_count(&problem->geometry)}, {clqi_any_work_group(device)}};
-    plan->launches[1] =
-        (clqi_launch){"encode_octets", {octet_count(&problem->geometry)}, {clqi_any_work_group(device)}};
+    plan->launches[1] = (clqi_launch){"encode_bytes", {octet_count(&problem->geometry)}, {clqi_any_work_group(device)}};
+}
+
+static void plan_portable_by_bytes(const void *parameters, const clqi_traits *device, const uint32_t *tunables,
+                                   clqi_launch_plan *plan)
+{
+    plan_portable(parameters, device, tunables, plan);
+    plan->launches[1] = (clqi_launch){"encode_bytes", {clqi_code_bytes(parameters)}, {clqi_any_work_group(device)}};
 }
 
 static const clqi_variant variants[] = {
@@ -171,6 +187,7 @@ static const clqi_variant variants[] = {
         .prefers = CLQI_PREFERS_CPU,
         .runs_on = clqi_runs_vector_kernels,
         .accepts = has_short_groups_of_runs,
+        .released_accepts = has_contiguous_groups_of_runs,
         .plan = plan_batches,
         .tunables = {{"VALUES_PER_ITEM", 1 << 17, {1 << 15, 1 << 17, 1 << 19}}},
     },
@@ -180,6 +197,7 @@ static const clqi_variant variants[] = {
         .prefers = CLQI_PREFERS_CPU,
         .runs_on = clqi_runs_vector_kernels,
         .accepts = has_wide_rectangles,
+        .released_accepts = has_plain_rectangles_of_runs,
         .plan = plan_rectangles,
         .tunables = {{"VALUES_PER_ITEM", 1 << 19, {1 << 17, 1 << 19, 1 << 21}}},
     },
@@ -227,6 +245,7 @@ static const clqi_variant variants[] = {
         .name = "quantize.portable",
         .source = "quantize/portable.cl",
         .plan = plan_portable,
+        .released_plan = plan_portable_by_bytes,
     },
 };
 

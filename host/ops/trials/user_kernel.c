@@ -35,6 +35,8 @@ static clq_status describe(const clqi_selection *selection, const clq_bench_opti
         CLQI_TRY(clqi_variant_find(selection->operation, options->like, &model, error));
         kernel->variant = *model;
         kernel->variant.runs_on = NULL;
+        kernel->variant.accepts = model->released_accepts ? model->released_accepts : model->accepts;
+        kernel->variant.plan = model->released_plan ? model->released_plan : model->plan;
         if (!options->group_size && !options->group_count)
             return CLQ_OK;
     }
