@@ -27,13 +27,13 @@ TARGET_MIXES = ["Q3_K_M", "Q4_K_M"]
 # No GGUF type below 4.25 bits suits SmolLM2's rows of 576, and compressed-tensors cannot hold GPT-2.
 CURVES: dict[str, dict[str, list[Any]]] = {
     "SmolLM2": {
-        "clquant, GGUF": ["4.4bpw", "5.3bpw", "6.2bpw", "8bpw"],
-        "clquant, compressed-tensors": ["2.8bpw", "4.2bpw", "6bpw", "8bpw"],
-        "llama.cpp": ["Q2_K", "Q3_K_M", "Q4_K_M", "Q5_K_M", "Q6_K"],
-        "llm-compressor": [2, 3, 4, 6],
+        "clquant, GGUF": ["4.4bpw", "5.8bpw", "8bpw"],
+        "clquant, compressed-tensors": ["2.8bpw", "4.4bpw", "6.7bpw"],
+        "llama.cpp": ["Q2_K", "Q3_K_M", "Q4_K_M", "Q6_K"],
+        "llm-compressor": [3, 4, 6],
     },
     "GPT-2": {
-        "clquant, GGUF": ["2.75bpw", "3.5bpw", "4.5bpw", "6bpw", "8bpw"],
+        "clquant, GGUF": ["2.8bpw", "4bpw", "5.5bpw", "8bpw"],
         "llama.cpp": ["IQ2_XXS", "Q2_K", "Q3_K_M", "Q4_K_M", "Q6_K"],
     },
 }
@@ -117,7 +117,7 @@ def encoder_rows(study: Study) -> Iterator[list[object]]:
 
 
 def gptq(study: Study, bits: int) -> Path:
-    output, script = study.cache / f"gptq-{bits}-bits", Path(__file__).with_name("llm_compressor_calibrated.py")
+    output, script = study.output("gptq", f"int{bits}"), Path(__file__).with_name("llm_compressor_calibrated.py")
     if not output.exists():
         partial = output.with_suffix(".part")
         output_of(
