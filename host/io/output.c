@@ -54,17 +54,35 @@ static bool exists(const char *path)
     return lstat(path, &status) == 0;
 }
 
+static size_t length_without_slashes(const char *path)
+{
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    return length;
+}
+
+static work_path work_folder_of(const char *path)
+{
+    work_path trimmed, work;
+    snprintf(trimmed.text, sizeof trimmed.text, "%.*s", (int)length_without_slashes(path), path);
+    const char *name = clqi_path_name(trimmed.text);
+    snprintf(work.text, sizeof work.text, "%.*s.%.*s.partial", (int)(name - trimmed.text), path, LONGEST_WORK_NAME,
+             name);
+    return work;
+}
+
+bool clqi_output_is_unfinished(const char *path)
+{
+    return exists(work_folder_of(path).text);
+}
+
 static clq_status name_paths(const char *path, clqi_output *output, clq_error *error)
 {
-    output->path = strdup(path);
+    output->path = strndup(path, length_without_slashes(path));
     if (!output->path)
         return CLQI_OUT_OF_MEMORY(error);
-    for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
-        output->path[length - 1] = '\0';
-    const char *name = clqi_path_name(output->path);
-    work_path work;
-    snprintf(work.text, sizeof work.text, "%.*s.%.*s.partial", (int)(name - output->path), output->path,
-             LONGEST_WORK_NAME, name);
+    const work_path work = work_folder_of(path);
     output->work = strdup(work.text);
     output->staged = clqi_path_join(work.text, "new");
     return output->work && output->staged ? CLQ_OK : CLQI_OUT_OF_MEMORY(error);

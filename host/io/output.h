@@ -40,6 +40,9 @@ typedef struct clqi_output {
 /* Makes the checks of the two functions below and touches nothing. Use it for a dry run, or before long work. */
 clq_status clqi_output_check(const char *path, bool is_folder, const clqi_output_options *options, clq_error *error);
 
+/* Whether a run that was stopped has left its work for this path. */
+bool clqi_output_is_unfinished(const char *path);
+
 /* These create missing parent folders. Call clqi_output_close() even if they fail. */
 clq_status clqi_output_open_file(const char *path, const clqi_output_options *options, clqi_output *output,
                                  clq_error *error);

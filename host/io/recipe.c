@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/size.h"
 #include "base/text.h"
@@ -55,6 +56,15 @@ static bool is_shape(const json_t *value)
     return json_is_array(value);
 }
 
+static bool is_text_list(const json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (!is_text(json_array_get(value, i)))
+            return false;
+    }
+    return json_is_array(value);
+}
+
 static const field top_fields[] = {
     {"format", is_text, "a text"},
     {"version", is_count, "a whole number"},
@@ -64,6 +74,7 @@ static const field top_fields[] = {
     {"size", is_text, "a text"},
     {"expected_damage", is_number, "a number"},
     {"patterns", is_object, "an object"},
+    {"made_with", is_text_list, "a list of texts"},
     {"tensors", is_object, "an object"},
 };
 
@@ -205,7 +216,7 @@ clqi_recipe_entry clqi_recipe_find(const clqi_recipe *recipe, const char *name)
 bool clqi_recipe_keeps(const clqi_recipe *recipe, const char *name)
 {
     const char *scheme = clqi_recipe_find(recipe, name).scheme;
-    return scheme && strcmp(scheme, CLQI_RECIPE_KEEP) == 0;
+    return scheme && strcasecmp(scheme, CLQI_RECIPE_KEEP) == 0;
 }
 
 clq_status clqi_recipe_put(clqi_recipe *recipe, const char *name, uint32_t rank, const uint64_t *shape,

@@ -43,6 +43,7 @@ typedef struct clqi_plan {
     size_t main_format;
     clqi_choice *choices; /* one for each of the model's tensors */
     const char *table;    /* the path of the calibration table that gave input_amax, or NULL */
+    bool follows_recipe;  /* so the options do not tell which tensor has which format */
 } clqi_plan;
 
 /* Starts a plan with zeroed formats that keeps every tensor as it is. Call clqi_plan_free() even if this fails. */

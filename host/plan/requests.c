@@ -164,11 +164,13 @@ clq_status clqi_requests_match(const clqi_model *model, const clqi_container *co
                                const clq_checkpoint_options *options, const clqi_notifier *notifier,
                                clqi_request *requests, clq_error *error)
 {
+    /* Activations are quantized only where the caller expects it, and a table has no range for the head. */
+    const bool is_weight_only = options->activations <= CLQ_ACTIVATIONS_NONE;
     matcher state = {.model = model,
                      .container = container,
                      .wants_embeddings = options->embeddings != NULL,
                      .has_embeddings_scheme = options->embeddings && !clqi_leaves_embeddings_free(options),
-                     .wants_head = options->sizes && !clqi_model_shares_token_table(model)};
+                     .wants_head = options->sizes && is_weight_only && !clqi_model_shares_token_table(model)};
     const clq_status status = match_all(&state, options, notifier, requests, error);
     clqi_pattern_list_free(&state.ignore);
     clqi_pattern_list_free(&state.include);

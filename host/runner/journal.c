@@ -59,7 +59,10 @@ clqi_job_identity clqi_identify(const clqi_work *work)
             options = hash_bytes(options, &sink->plan->choices[j].input_amax, sizeof(float));
         for (size_t j = 0; j < model->table.count; j++) {
             const clqi_stored_tensor *tensor = &model->table.tensors[j];
+            const clqi_format *format = sink->plan->choices[j].format;
             const float *importances = sink->plan->choices[j].importances;
+            if (format && sink->plan->follows_recipe)
+                options = hash_bytes(options + j, &format->options.scale_rule, sizeof format->options.scale_rule);
             if (importances)
                 options = hash_bytes(options + j, importances, tensor->shape[tensor->rank - 1] * sizeof(float));
         }

@@ -19,8 +19,8 @@ typedef struct clq_budget_choice {
 } clq_budget_choice;
 
 /* Lists the candidates, and refuses a size that cannot be reached. `job` is what the jobs will be opened with, since
- * that takes room in the output; NULL means that there will be no calibration. The options' texts and the context must
- * outlive the budget. */
+ * that takes room in the output; NULL means that there will be no calibration. A calibration of "{}" is given the room
+ * of 256 bytes of JSON. The options' texts and the context must outlive the budget. */
 CLQ_API clq_status clq_budget_open(clq_context *context, const char *model, const char *output,
                                    const clq_checkpoint_options *checkpoint, const clq_job_options *job,
                                    clq_budget **budget, clq_error *error);

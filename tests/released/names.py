@@ -90,7 +90,8 @@ def python_names(root):
 
 
 def takes_the_same_calls(released, current):
-    """Whether every old parameter keeps its place and its default, and every new one may be left out."""
+    """Whether every old parameter keeps its place and any default that it had, and every new one may be left out."""
+    current = [parameter.split("=")[0] if parameter.split("=")[0] in released else parameter for parameter in current]
     positional = [parameter for parameter in released if not parameter.startswith("*")]
     added = set(current) - set(released)
     return (

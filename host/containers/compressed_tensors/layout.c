@@ -46,13 +46,10 @@ json_t *clqi_describe_patterns(const clq_checkpoint_options *options)
                      options->embeddings);
 }
 
-/* These are the options that decide the bytes, with nothing that tells one run of them from another. */
-static clq_status describe_settings(clqi_sink *sink, const clqi_checkpoint_sink_options *options, clq_error *error)
+/* A scheme that is used in several ways gets an entry for each: "int4", "int4 (2)" and so on. */
+static json_t *describe_formats(const clqi_plan *plan)
 {
-    const clq_checkpoint_options *asked = options->asked;
-    const clqi_plan *plan = sink->plan;
     json_t *schemes = json_object();
-    bool failed = false;
     for (const clqi_format *format = plan->formats; format < plan->formats + plan->format_count; format++) {
         if (!format->tensor_count)
             continue;
@@ -60,15 +57,36 @@ static clq_status describe_settings(clqi_sink *sink, const clqi_checkpoint_sink_
             json_pack("{s:s, s:I, s:b, s:s}", "scale_rule", clq_scale_rule_name(format->options.scale_rule),
                       "group_size", (json_int_t)clqi_format_group(format), "asymmetric", format->options.asymmetric,
                       "activations", clqi_activations_name(format->activations));
-        failed |= json_object_set_new(schemes, format->scheme->name, entry) != 0;
+        char key[64];
+        (void)snprintf(key, sizeof key, "%s", format->scheme->name);
+        for (int use = 2; json_object_get(schemes, key) && !json_equal(json_object_get(schemes, key), entry); use++)
+            (void)snprintf(key, sizeof key, "%s (%d)", format->scheme->name, use);
+        if (json_object_set_new(schemes, key, entry)) {
+            json_decref(schemes);
+            return NULL;
+        }
     }
-    json_t *settings = json_pack("{s:s, s:o}", "scheme", plan->name, "schemes", schemes);
-    failed |= json_object_update_missing_new(settings, options->patterns ? json_incref(options->patterns)
-                                                                         : clqi_describe_patterns(asked)) != 0;
-    failed |= json_object_update_new(settings, json_pack("{s:O*, s:s*}", "calibration", options->calibration, "dtype",
-                                                         asked->dtype ? clq_dtype_name(asked->dtype) : NULL)) != 0;
+    return schemes;
+}
+
+/* These are the options that decide the bytes, with nothing that tells one run of them from another. */
+static clq_status describe_settings(clqi_sink *sink, const clqi_checkpoint_sink_options *options, clq_error *error)
+{
+    const clq_checkpoint_options *asked = options->asked;
+    json_t *settings = json_pack("{s:s, s:o}", "scheme", sink->plan->name, "schemes", describe_formats(sink->plan));
+    json_t *patterns = options->patterns ? json_incref(options->patterns) : clqi_describe_patterns(asked);
+    bool failed = !settings || !patterns;
+    for (void *at = json_object_iter(patterns); at; at = json_object_iter_next(patterns, at)) {
+        if (!json_object_get(settings, json_object_iter_key(at)))
+            failed |= json_object_set(settings, json_object_iter_key(at), json_object_iter_value(at)) != 0;
+    }
+    json_decref(patterns);
+    if (options->calibration)
+        failed |= json_object_set(settings, "calibration", options->calibration) != 0;
+    if (asked->dtype)
+        failed |= json_object_set_new(settings, "dtype", json_string(clq_dtype_name(asked->dtype))) != 0;
     const clq_status status =
-        failed || !settings ? CLQI_OUT_OF_MEMORY(error) : clqi_json_format(settings, 0, &sink->settings, NULL, error);
+        failed ? CLQI_OUT_OF_MEMORY(error) : clqi_json_format(settings, 0, &sink->settings, NULL, error);
     json_decref(settings);
     return status;
 }

@@ -61,6 +61,9 @@ bool clqi_mixes_well(const clqi_model *model, size_t tensor, const clqi_format *
         return !is_fused_expert(model, tensor);
     if (format->options.asymmetric && is_fused_expert(model, tensor))
         return false;
+    /* vLLM loads a head only if it has scales for each row. */
+    if (format->scheme->block_rows > 1 && clqi_name_ends_with(model->table.tensors[tensor].name, CLQI_HEAD_NAME))
+        return false;
     /* Unless it is for vLLM, an embedding beside other formats has to be stored as bytes. */
     if (model->infos[tensor].role == CLQI_ROLE_EMBEDDING && !(model->family.traits & CLQI_VLLM_PACKS_EMBEDDING) &&
         format->scheme->bits != 8)

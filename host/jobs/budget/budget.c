@@ -21,6 +21,10 @@
 
 #define PLOT_MARK "<svg"
 
+enum {
+    LONGEST_RECORD = 256, /* of a calibration */
+};
+
 /* With several sizes, a folder gets one for each inside it, and a file's name gets the size before its extension. */
 static clq_status name_path(const char *path, const char *size, bool is_file, const char **named, clq_error *error)
 {
@@ -61,6 +65,20 @@ static clq_status add_target(clq_budget *budget, const char *text, size_t length
     return name_path(budget->options.save_recipe, label, true, &target->choice.save_recipe, error);
 }
 
+/* With several sizes the outputs go inside this path, so no job checks the path itself. */
+static clq_status check_parent(const char *output, clq_error *error)
+{
+    char *config = clqi_path_join(output, "config.json");
+    if (!config)
+        return CLQI_OUT_OF_MEMORY(error);
+    const bool holds_model = clqi_path_is_file(config);
+    free(config);
+    if (holds_model)
+        return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS, "%s: it holds a model, and several sizes need a folder of their own",
+                         output);
+    return CLQ_OK;
+}
+
 static clq_status read_options(clq_budget *budget, const char *output, const clq_checkpoint_options *given,
                                clq_error *error)
 {
@@ -76,6 +94,8 @@ static clq_status read_options(clq_budget *budget, const char *output, const clq
         size += strspn(size, " ");
         CLQI_TRY(add_target(budget, size, strcspn(size, ","), output, error));
     }
+    if (budget->target_count > 1 && output)
+        CLQI_TRY(check_parent(output, error));
     if (budget->target_count > 1 && options->save_imatrix)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "--save-imatrix takes one size at a time");
     if (options->plot && !clqi_path_has_suffix(options->plot, ".svg"))
@@ -95,6 +115,15 @@ static clq_status decide_embeddings(const char *model, clq_checkpoint_options *o
     return status;
 }
 
+/* An empty record stands for one that is not known yet, so the least size has to leave room for it. */
+static clq_status reserve_record(json_t *calibration, clq_error *error)
+{
+    if (!calibration || json_object_size(calibration))
+        return CLQ_OK;
+    return json_object_set_new(calibration, "room", json_sprintf("%*s", LONGEST_RECORD, "")) ? CLQI_OUT_OF_MEMORY(error)
+                                                                                           : CLQ_OK;
+}
+
 /* The draft has a scheme that suits every matrix, so it shows which of them the options leave free. */
 static clq_status open_draft(clq_budget *budget, const char *output, const clq_job_options *given, clq_error *error)
 {
@@ -106,13 +135,17 @@ static clq_status open_draft(clq_budget *budget, const char *output, const clq_j
         CLQI_TRY(clqi_checkpoint_make_stepwise(draft, given, error));
     if (draft->recipe.root)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "a budget makes its own recipes");
+    CLQI_TRY(reserve_record(draft->calibration, error));
     const bool is_gguf = clqi_asks_for_gguf(draft);
     draft->options.scheme = is_gguf ? "Q8_0" : "int8";
     if (!is_gguf && !draft->options.embeddings)
         CLQI_TRY(decide_embeddings(budget->model_path, &draft->options, error));
     CLQI_TRY(clqi_plan_quantization(draft, budget->model_path, error));
-    if (budget->options.plot)
+    if (budget->options.plot) {
+        CLQI_TRY(clqi_check_outside_output(output, budget->options.plot, error));
+        draft->path = budget->targets[0].choice.output;
         CLQI_TRY(clqi_check_side_output(draft, budget->options.plot, PLOT_MARK, NULL, error));
+    }
     draft->path = NULL;
     return clqi_recipe_of_plan(draft, &budget->recipe, error);
 }

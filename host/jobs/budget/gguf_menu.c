@@ -31,6 +31,14 @@ static size_t leader(const clqi_checkpoint_job *draft, size_t tensor, size_t *me
     return first;
 }
 
+/* NULL if the source has the tensor in floats. */
+static const clq_gguf_type *stored_quantized_type(const clqi_checkpoint_job *draft, size_t tensor)
+{
+    const clqi_gguf_source *source = source_of(draft);
+    const clq_gguf_type *type = source->gguf.tensors[source->places[tensor].stored].type;
+    return !source->folder && type->scheme ? type : NULL;
+}
+
 static uint64_t bytes(const clqi_checkpoint_job *draft, const clqi_menu *menu, size_t tensor,
                       const clqi_candidate *candidate)
 {
@@ -43,6 +51,10 @@ static uint64_t bytes(const clqi_checkpoint_job *draft, const clqi_menu *menu, s
     /* A listed type whose block does not divide the row gives way to llama-quantize's stand-in. */
     for (const clqi_candidate *listed = menu->candidates; listed < menu->candidates + menu->listed_count; listed++)
         is_wanted |= clqi_gguf_type_for_row(clqi_gguf_type_named(listed->entry.scheme), columns) == type;
+    /* No type that is as large as a quantized source's can be better than a copy. */
+    const clq_gguf_type *stored = stored_quantized_type(draft, tensor);
+    if (stored && type->block_bytes * stored->block_values >= stored->block_bytes * type->block_values)
+        is_wanted = type == stored;
     if (!is_wanted || columns % type->block_values)
         return 0;
     return source->base.model.table.tensors[tensor].count / type->block_values * type->block_bytes;
@@ -91,7 +103,17 @@ clq_status clqi_gguf_menu(const clqi_checkpoint_job *draft, const clq_checkpoint
     for (size_t i = 0; i < CLQI_COUNT(short_block_types); i++)
         add_candidate(menu, clqi_gguf_type_named(short_block_types[i]), false);
     add_candidate(menu, clqi_gguf_type_named("Q8_0"), false);
+    for (size_t i = 0; i < draft->source->model.table.count; i++) {
+        if (stored_quantized_type(draft, i))
+            add_candidate(menu, stored_quantized_type(draft, i), false);
+    }
     add_candidate(menu, clqi_gguf_type_of_dtype(draft->source->model.dtype == CLQ_BF16 ? CLQ_BF16 : CLQ_F16), true);
     static const clqi_menu_rules rules = {leader, bytes, may_keep};
-    return clqi_menu_fill(menu, draft, &rules, error);
+    CLQI_TRY(clqi_menu_fill(menu, draft, &rules, error));
+    for (clqi_menu_set *set = menu->sets; set < menu->sets + menu->set_count; set++) {
+        const clq_gguf_type *stored = stored_quantized_type(draft, set->first_tensor);
+        for (size_t i = 0; stored && i < menu->candidate_count; i++)
+            set->is_copy[i] = menu->candidates[i].entry.scheme == stored->name;
+    }
+    return CLQ_OK;
 }

@@ -48,7 +48,7 @@ static clq_status measure_matrix(meter *state, size_t tensor, const clqi_sensiti
         state->losses[state->loss_count++] = whole / clqi_typical_share(draft, tensor);
     for (size_t i = 0; i < menu->candidate_count && whole > 0; i++) {
         double damage = 0;
-        if (!set->bytes[i] || !menu->candidates[i].format.options.scheme)
+        if (!set->bytes[i] || set->is_copy[i] || !menu->candidates[i].format.options.scheme)
             continue;
         const clq_status status = clqi_row_sample_measure(&state->sample, &menu->candidates[i].format, &damage, error);
         if (status != CLQ_OK) {

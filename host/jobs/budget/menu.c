@@ -29,6 +29,26 @@ static void add_tensor(clqi_menu *menu, const clqi_checkpoint_job *draft, const 
     set->weights += draft->source->model.table.tensors[tensor].count;
 }
 
+/* Floats stay on offer where the options and the loaders allow them, and where nothing else suits. */
+static void withdraw_floats(clqi_menu *menu, const clqi_checkpoint_job *draft, const clqi_menu_rules *rules)
+{
+    const size_t last = menu->candidate_count - 1;
+    size_t unsuited_count = 0, first_unsuited = 0;
+    for (clqi_menu_set *set = menu->sets; set < menu->sets + menu->set_count; set++) {
+        bool has_other = false;
+        for (size_t i = 0; i < last; i++)
+            has_other |= set->bytes[i] != 0;
+        if (has_other && (menu->listed_count || !rules->may_keep(draft, set->first_tensor)))
+            set->bytes[last] = 0;
+        if (!has_other && unsuited_count++ == 0)
+            first_unsuited = set->first_tensor;
+    }
+    if (unsuited_count)
+        clqi_warn(clqi_draft_notifier(draft),
+                  "%s%s will stay in floats, since no candidate suits both its shape and the loaders",
+                  draft->source->model.table.tensors[first_unsuited].name, unsuited_count > 1 ? ", among others," : "");
+}
+
 clq_status clqi_menu_fill(clqi_menu *menu, const clqi_checkpoint_job *draft, const clqi_menu_rules *rules,
                           clq_error *error)
 {
@@ -44,14 +64,7 @@ clq_status clqi_menu_fill(clqi_menu *menu, const clqi_checkpoint_job *draft, con
         if (menu->set_of[i] != CLQI_NO_TENSOR)
             add_tensor(menu, draft, rules, i);
     }
-    for (clqi_menu_set *set = menu->sets; set < menu->sets + menu->set_count; set++) {
-        const size_t last = menu->candidate_count - 1;
-        bool has_other = false;
-        for (size_t i = 0; i < last; i++)
-            has_other |= set->bytes[i] != 0;
-        if (has_other && (menu->listed_count || !rules->may_keep(draft, set->first_tensor)))
-            set->bytes[last] = 0;
-    }
+    withdraw_floats(menu, draft, rules);
     return CLQ_OK;
 }
 

@@ -18,6 +18,7 @@ typedef struct clqi_candidate {
 typedef struct clqi_menu_set {
     uint64_t bytes[CLQI_MOST_CANDIDATES]; /* 0 for a candidate that it cannot take */
     double damage[CLQI_MOST_CANDIDATES];
+    bool is_copy[CLQI_MOST_CANDIDATES]; /* the source is stored so, and loses nothing more */
     size_t first_tensor;
     uint64_t weights;
 } clqi_menu_set;

@@ -7,19 +7,6 @@
 #include "jobs/budget/budget.h"
 #include "jobs/checkpoint/recipes.h"
 
-/* The scheme that most weights have names the whole output. */
-static const char *commonest_scheme(const clqi_menu *menu, const size_t *chosen)
-{
-    uint64_t weights[CLQI_MOST_CANDIDATES] = {0};
-    size_t best = 0;
-    for (size_t set = 0; set < menu->set_count; set++) {
-        if (menu->candidates[chosen[set]].format.options.scheme)
-            weights[chosen[set]] += menu->sets[set].weights;
-        best = weights[chosen[set]] > weights[best] ? chosen[set] : best;
-    }
-    return menu->candidates[best].entry.scheme;
-}
-
 static clq_status write_recipe(clq_budget *budget, clqi_target *target, const size_t *picks, clq_error *error)
 {
     const clqi_menu *menu = &budget->menu;
@@ -29,7 +16,7 @@ static clq_status write_recipe(clq_budget *budget, clqi_target *target, const si
         CLQI_TRY(clqi_recipe_put_tensor(&budget->draft, *tensor,
                                         &menu->candidates[target->chosen[menu->set_of[*tensor]]].entry, &budget->recipe,
                                         error));
-    return clqi_recipe_set_scheme(&budget->draft, commonest_scheme(menu, target->chosen), &budget->recipe, error);
+    return clqi_recipe_take_commonest_scheme(&budget->draft, &budget->recipe, error);
 }
 
 /* Plans the job that the picks would make, and gives the target the bytes that it has beside the sets. */
@@ -49,7 +36,8 @@ static clq_status lay_out(clq_budget *budget, clqi_target *target, const size_t 
     };
     trial.options.save_recipe = target->choice.save_recipe;
     clq_status status = clqi_plan_quantization(&trial, budget->model_path, error);
-    if (status == CLQ_OK && trial.path && !budget->options.dry_run && clqi_team_rank(budget->options.team) == 0)
+    if (status == CLQ_OK && trial.path && (!budget->options.dry_run || trial.is_stepwise) &&
+        clqi_team_rank(budget->options.team) == 0)
         status = clqi_checkpoint_check_output(&trial, error);
     uint64_t bytes = 0;
     for (size_t i = 0; status == CLQ_OK && target->counts_only_tensors && i < trial.source->model.table.count; i++)

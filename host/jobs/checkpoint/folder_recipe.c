@@ -165,6 +165,7 @@ clq_status clqi_plan_folder_by_recipe(clqi_checkpoint_job *job, const char *mode
     CLQI_TRY(clqi_check_recipe_fits(job, error));
     CLQI_TRY(clqi_start_folder_plans(job, 1, (size_t)2 * MOST_FORMATS + 1, error));
     job->plans[0].name = preset.scheme;
+    job->plans[0].follows_recipe = true;
     CLQI_TRY(plan_tensors(job, error));
     return clqi_open_folder_sinks(job, 1, error);
 }

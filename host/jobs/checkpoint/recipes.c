@@ -11,6 +11,12 @@
 
 #define GGUF "gguf"
 #define FOLDER "compressed-tensors"
+#define MADE_WITH "made_with"
+
+typedef struct flag {
+    const char *name;
+    bool is_given;
+} flag;
 
 /* One matrix, as a recipe knows it. The name is NULL for any other tensor. */
 typedef struct listing {
@@ -46,10 +52,7 @@ static bool has_any(const char *const *list)
 static clq_status refuse_choosing_options(const clqi_checkpoint_job *job, clq_error *error)
 {
     const clq_checkpoint_options *options = &job->options;
-    const struct {
-        const char *name;
-        bool is_given;
-    } flags[] = {
+    const flag flags[] = {
         {"scheme", options->scheme},
         {"scale-rule", options->scale_rule && !job->is_stepwise},
         {"group-size", options->group_size},
@@ -106,8 +109,11 @@ clq_status clqi_check_recipe_container(const clqi_checkpoint_job *job, clq_error
     const char *container = job->recipe.root ? clqi_recipe_field(&job->recipe, "container") : NULL;
     if (!container || strcmp(container, job->writes_gguf ? GGUF : FOLDER) == 0)
         return CLQ_OK;
-    clqi_error_set(error, CLQ_BAD_INPUT, "it is '%s', but the output needs '%s', since its name %s with .gguf",
-                   container, job->writes_gguf ? GGUF : FOLDER, job->writes_gguf ? "ends" : "does not end");
+    if (strcmp(container, GGUF) != 0 && strcmp(container, FOLDER) != 0)
+        clqi_error_set(error, CLQ_BAD_INPUT, "it must be '" GGUF "' or '" FOLDER "', not '%s'", container);
+    else
+        clqi_error_set(error, CLQ_BAD_INPUT, "it is '%s', but the output needs '%s', since its name %s with .gguf",
+                       container, job->writes_gguf ? GGUF : FOLDER, job->writes_gguf ? "ends" : "does not end");
     return clqi_recipe_locate(&job->recipe, "container", CLQ_BAD_INPUT, error);
 }
 
@@ -141,8 +147,39 @@ static clq_status check_names(const clqi_checkpoint_job *job, json_t *names, clq
     return clqi_recipe_locate(recipe, "tensors", CLQ_BAD_INPUT, error);
 }
 
+/* The options that change the output, but that a recipe cannot stand in for. */
+typedef struct other_options {
+    flag items[5];
+} other_options;
+
+static other_options other_options_of(const clqi_checkpoint_job *job)
+{
+    const clq_scale_rule rule = job->options.scale_rule;
+    return (other_options){{
+        {"--calibration", job->is_stepwise},
+        {"--imatrix", job->options.imatrix},
+        {"--scale-rule", job->is_stepwise && rule && rule != CLQ_RULE_SIGNED},
+        {"--kv-cache", job->has_fp8_cache},
+        {"--override-kv", has_any(job->options.override_kv)},
+    }};
+}
+
+static void warn_of_missing_options(const clqi_checkpoint_job *job)
+{
+    const other_options others = other_options_of(job);
+    const json_t *names = json_object_get(job->recipe.root, MADE_WITH);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        for (const flag *own = others.items; own < others.items + CLQI_COUNT(others.items); own++) {
+            if (!own->is_given && strcmp(json_string_value(json_array_get(names, i)), own->name) == 0)
+                clqi_warn(&job->runner.notifier, "the recipe was made with %s; without it, the output will differ",
+                          own->name);
+        }
+    }
+}
+
 clq_status clqi_check_recipe_fits(const clqi_checkpoint_job *job, clq_error *error)
 {
+    warn_of_missing_options(job);
     json_t *names = json_object();
     const clq_status status = check_names(job, names, error);
     json_decref(names);
@@ -169,6 +206,9 @@ static clq_status read_wish(const clqi_recipe *recipe, const clqi_gguf_tensor *s
 clq_status clqi_read_recipe_wishes(const clqi_checkpoint_job *job, clqi_gguf_wish *wishes, clq_error *error)
 {
     CLQI_TRY(clqi_check_recipe_fits(job, error));
+    if (clqi_recipe_field(&job->recipe, "dtype"))
+        return clqi_recipe_locate(&job->recipe, "dtype",
+                                  CLQI_FAIL(error, CLQ_BAD_INPUT, "it does not apply to a GGUF output"), error);
     const clqi_gguf *gguf = &((const clqi_gguf_source *)job->source)->gguf;
     for (size_t i = 0; i < gguf->count; i++) {
         const char *name = gguf->tensors[i].name;
@@ -191,14 +231,29 @@ static clq_status put_field(clqi_recipe *recipe, const char *key, json_t *value,
     return json_object_set_new(recipe->root, key, value) ? CLQI_OUT_OF_MEMORY(error) : CLQ_OK;
 }
 
-clq_status clqi_recipe_set_scheme(const clqi_checkpoint_job *job, const char *scheme, clqi_recipe *recipe,
-                                  clq_error *error)
+clq_status clqi_recipe_take_commonest_scheme(const clqi_checkpoint_job *job, clqi_recipe *recipe, clq_error *error)
 {
+    json_t *weights = json_object();
+    const char *scheme = job->plans[0].name;
+    json_int_t most = 0;
+    bool failed = false;
+    for (size_t i = 0; i < job->source->model.table.count; i++) {
+        const char *name = listing_of(job, i).name;
+        if (!name || clqi_recipe_keeps(recipe, name))
+            continue;
+        const char *own = clqi_recipe_find(recipe, name).scheme;
+        const json_int_t sum =
+            json_integer_value(json_object_get(weights, own)) + (json_int_t)job->source->model.table.tensors[i].count;
+        failed |= json_object_set_new(weights, own, json_integer(sum)) != 0;
+        scheme = sum > most ? own : scheme;
+        most = sum > most ? sum : most;
+    }
+    json_decref(weights);
     /* A GGUF file states a mix, so it takes the one that is built on the type. */
     const clqi_mix *mix = NULL;
     if (job->writes_gguf && clqi_mix_find(scheme, strlen(scheme), &mix, NULL) != CLQ_OK)
         scheme = "MXFP4_MOE";
-    return put_field(recipe, "scheme", json_string(mix ? mix->name : scheme), error);
+    return failed ? CLQI_OUT_OF_MEMORY(error) : put_field(recipe, "scheme", json_string(mix ? mix->name : scheme), error);
 }
 
 static clqi_recipe_entry entry_of(const clqi_checkpoint_job *job, size_t tensor)
@@ -211,6 +266,20 @@ static clqi_recipe_entry entry_of(const clqi_checkpoint_job *job, size_t tensor)
     return (clqi_recipe_entry){.scheme = type->scheme || clqi_gguf_type_dtype(type) ? type->name : CLQI_RECIPE_KEEP};
 }
 
+static clq_status put_other_options(const clqi_checkpoint_job *job, clqi_recipe *recipe, clq_error *error)
+{
+    const other_options others = other_options_of(job);
+    for (size_t i = 0; i < CLQI_COUNT(others.items); i++) {
+        if (!others.items[i].is_given)
+            continue;
+        if (!json_object_get(recipe->root, MADE_WITH))
+            CLQI_TRY(put_field(recipe, MADE_WITH, json_array(), error));
+        if (json_array_append_new(json_object_get(recipe->root, MADE_WITH), json_string(others.items[i].name)))
+            return CLQI_OUT_OF_MEMORY(error);
+    }
+    return CLQ_OK;
+}
+
 clq_status clqi_recipe_of_plan(const clqi_checkpoint_job *job, clqi_recipe *recipe, clq_error *error)
 {
     if (job->runner.work.sink_count != 1)
@@ -220,10 +289,10 @@ clq_status clqi_recipe_of_plan(const clqi_checkpoint_job *job, clqi_recipe *reci
     if (job->options.dtype)
         CLQI_TRY(put_field(recipe, "dtype", json_string(clq_dtype_name(job->options.dtype)), error));
     const clq_checkpoint_options *options = &job->options;
-    if (!job->writes_gguf && job->purpose != CLQI_DRAFTS &&
-        (has_any(options->ignore) || has_any(options->include) || has_any(options->layer_schemes) ||
-         options->embeddings))
+    if (!job->writes_gguf && (has_any(options->ignore) || has_any(options->include) ||
+                              has_any(options->layer_schemes) || options->embeddings))
         CLQI_TRY(put_field(recipe, "patterns", clqi_describe_patterns(&job->options), error));
+    CLQI_TRY(put_other_options(job, recipe, error));
     for (size_t i = 0; i < job->source->model.table.count; i++) {
         const clqi_recipe_entry entry = entry_of(job, i);
         CLQI_TRY(clqi_recipe_put_tensor(job, i, &entry, recipe, error));

@@ -16,7 +16,8 @@ bool clqi_has_gguf_recipe(const clqi_checkpoint_job *job);
 /* Fails if the job has a recipe for another container than it writes. */
 clq_status clqi_check_recipe_container(const clqi_checkpoint_job *job, clq_error *error);
 
-/* Fails unless the recipe has every matrix of the job's model, and no other tensor. */
+/* Fails unless the recipe has every matrix of the job's model, and no other tensor. It also warns of options that
+ * the recipe was made with, and the job lacks. */
 clq_status clqi_check_recipe_fits(const clqi_checkpoint_job *job, clq_error *error);
 
 /* Replaces the wishes for the tensors that the recipe names. */
@@ -29,9 +30,8 @@ clq_status clqi_recipe_of_plan(const clqi_checkpoint_job *job, clqi_recipe *reci
 clq_status clqi_recipe_put_tensor(const clqi_checkpoint_job *job, size_t tensor, const clqi_recipe_entry *entry,
                                   clqi_recipe *recipe, clq_error *error);
 
-/* Names the whole output after one tensor's scheme. */
-clq_status clqi_recipe_set_scheme(const clqi_checkpoint_job *job, const char *scheme, clqi_recipe *recipe,
-                                  clq_error *error);
+/* Names the whole output after the scheme that most of its weights have. */
+clq_status clqi_recipe_take_commonest_scheme(const clqi_checkpoint_job *job, clqi_recipe *recipe, clq_error *error);
 
 /* Does nothing unless the options ask for it. Without `writes`, it only finds out whether it could. */
 clq_status clqi_save_recipe(const clqi_checkpoint_job *job, bool writes, clq_error *error);

@@ -6,11 +6,27 @@
 #include "io/limits.h"
 #include "io/path.h"
 
+clq_status clqi_check_outside_output(const char *output, const char *path, clq_error *error)
+{
+    if (output && clqi_path_is_within(path, output))
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: it needs a path outside the output", path);
+    return CLQ_OK;
+}
+
+/* A calibrated job learns the text only after long work, which a refusal would waste. */
+static bool is_refused_early(const clqi_checkpoint_job *job)
+{
+    return job->is_stepwise && !(job->path && clqi_output_is_unfinished(job->path));
+}
+
 clq_status clqi_check_side_output(const clqi_checkpoint_job *job, const char *path, const char *mark, const char *text,
                                   clq_error *error)
 {
-    if (job->path && clqi_path_is_within(path, job->path))
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "%s: it needs a path outside the output", path);
+    CLQI_TRY(clqi_check_outside_output(job->path, path, error));
+    const char *model = job->source->model.folder.path;
+    if (!job->writes_gguf && model && clqi_path_is_within(path, model))
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
+                         "%s: it needs a path outside the model's folder, whose files are copied into the output", path);
     if (clqi_team_rank(job->options.team) != 0)
         return CLQ_OK;
     CLQI_TRY(clqi_output_check(path, false, &(clqi_output_options){.force = true}, error));
@@ -20,7 +36,7 @@ clq_status clqi_check_side_output(const clqi_checkpoint_job *job, const char *pa
     size_t bytes = 0;
     const bool is_of_kind = clqi_file_load(path, CLQI_MAX_JSON_BYTES, &earlier, &bytes, NULL) == CLQ_OK &&
                             (!bytes || strstr(earlier, mark));
-    const bool differs = is_of_kind && text && strcmp(earlier, text) != 0;
+    const bool differs = is_of_kind && (text ? strcmp(earlier, text) != 0 : is_refused_early(job));
     free(earlier);
     if (!is_of_kind)
         return CLQI_FAIL(error, CLQ_OUTPUT_EXISTS,

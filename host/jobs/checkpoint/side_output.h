@@ -4,6 +4,9 @@
 
 #include "jobs/checkpoint/job.h"
 
+/* `output` may be NULL. */
+clq_status clqi_check_outside_output(const char *output, const char *path, clq_error *error);
+
 /* A file with the same `text` may exist, since a resumed job saves it again. Another is replaced only with force, and
  * only if it holds `mark`, as every file of its kind does. `text` is NULL while it is not known yet. */
 clq_status clqi_check_side_output(const clqi_checkpoint_job *job, const char *path, const char *mark, const char *text,

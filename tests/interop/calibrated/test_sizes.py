@@ -2,6 +2,7 @@
 
 import gc
 import json
+import re
 
 import pytest
 import tiny_models
@@ -120,3 +121,22 @@ def test_the_command_shows_a_choice_and_makes_it(saved, tmp_path):
     for plan, output in zip(planned, made, strict=True):
         assert plan["expected_damage"] == output["expected_damage"]
         assert plan["total_bytes"] == sum(map(len, contents(tmp_path / "out" / output["size"]).values()))
+
+
+def test_the_least_size_that_is_named_can_be_had(saved, tmp_path):
+    _, folder = saved("llama")
+    with pytest.raises(clquant.Error, match="cannot be reached") as refusal:
+        calibrate(folder, tmp_path / "out", ["int4", "int8"], size="1KB")
+    least = int(re.search(r"\((\d+) bytes", str(refusal.value))[1])
+    report = calibrate(folder, tmp_path / "out", ["int4", "int8"], size=least)
+    assert sum(map(len, contents(report.path).values())) <= least
+
+
+@pytest.mark.parametrize(
+    ("option", "name", "text"), [("plot", "a.svg", "<svg"), ("save_recipe", "a.json", "clquant-recipe")]
+)
+def test_an_earlier_file_is_refused_before_the_measurement(option, name, text, saved, tmp_path, monkeypatch):
+    (tmp_path / name).write_text(text)
+    monkeypatch.setattr(sensitivity, "measure", lambda *_: pytest.fail("it measured"))
+    with pytest.raises(clquant.Error, match="already exists"):
+        calibrate(saved("llama")[1], tmp_path / "out", None, size="9bpw", **{option: tmp_path / name})

@@ -36,7 +36,8 @@ def test_every_scheme_gives_numpy_and_torch_the_same(scheme):
     assert from_torch.dequantize().dtype == torch.bfloat16
     restored = pickle.loads(pickle.dumps(from_torch)).dequantize(torch.float32).numpy()
     np.testing.assert_array_equal(restored, from_numpy.dequantize("f32"))
-    assert np.linalg.norm(restored - X) < 0.2 * np.linalg.norm(X)
+    # The best four levels for a Gaussian leave 0.34 of it, and the best eight 0.19.
+    assert np.linalg.norm(restored - X) < {"int2": 0.45, "int3": 0.25}.get(scheme, 0.2) * np.linalg.norm(X)
 
 
 @pytest.mark.parametrize(

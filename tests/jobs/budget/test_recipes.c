@@ -39,11 +39,45 @@ static void an_edit_is_followed(void **state)
     (void)state;
     write_whole_llama("model", 64, "", NULL);
     assert_runs(QUANTIZE "model --scheme int4 --dry-run --save-recipe recipe.json");
-    edit("s/(0.mlp.down_proj.weight\": ).*\\}/\\1\"int8\"/; s/(1.mlp.down_proj.weight\": ).*\\}/\\1\"keep\"/");
+    edit("s/(0.mlp.down_proj.weight\": ).*\\}/\\1\"int8\"/; s/(1.mlp.down_proj.weight\": ).*\\}/\\1\"Keep\"/");
     assert_runs(QUANTIZE "model -o out --recipe edited.json");
     assert_int_equal(read_tensor("out/model.safetensors", "model.layers.0.mlp.down_proj.weight_packed").shape[1], 16);
     assert_int_equal(read_tensor("out/model.safetensors", "model.layers.0.mlp.up_proj.weight_packed").shape[1], 8);
     assert_true(is_ignored("out", "model.layers.1.mlp.down_proj"));
+}
+
+static void an_edited_recipe_does_not_resume_the_old_one(void **state)
+{
+    (void)state;
+    write_whole_llama("model", 64, "", NULL);
+    assert_runs(QUANTIZE "model --scheme int4 --dry-run --save-recipe recipe.json");
+    /* Both give `max` to one matrix and `search` to the others, so their headers are the same. */
+    edit("/0.self_attn.o_proj/s/search/max/");
+    const char *first = read_file("edited.json", NULL);
+    edit("/1.self_attn.o_proj/s/search/max/");
+    const char *second = read_file("edited.json", NULL);
+    clq_context *context = open_reference();
+    clq_job *job = NULL;
+    assert_ok(clq_job_open(context, "model", "out", NULL, CLQ_JOB_OPTIONS(.recipe = first), &job, &test_error));
+    assert_ok(clq_job_run(job, (const char *[]){"model.layers.0.self_attn.o_proj.weight", NULL}, NULL, &test_error));
+    clq_job_close(job);
+    assert_fails(clq_job_open(context, "model", "out", NULL, CLQ_JOB_OPTIONS(.recipe = second), &job, &test_error),
+                 CLQ_OUTPUT_EXISTS, "--force");
+    assert_ok(clq_job_open(context, "model", "out", NULL, CLQ_JOB_OPTIONS(.recipe = first), &job, &test_error));
+    assert_ok(clq_job_finish(job, NULL, &test_error));
+    clq_job_close(job);
+    clq_context_destroy(context);
+    assert_contains(read_metadata("out/model.safetensors", "clquant.options"), "\"int4 (2)\":{\"scale_rule\":\"max\"");
+}
+
+static void an_option_that_is_not_repeated_is_named(void **state)
+{
+    (void)state;
+    write_whole_llama("model", 64, "", NULL);
+    assert_runs(QUANTIZE "model --scheme Q8_0 --override-kv general.name=str:x --dry-run --save-recipe recipe.json");
+    assert_contains(assert_runs(QUANTIZE "model --recipe recipe.json --dry-run").err, "made with --override-kv");
+    assert_null(strstr(
+        assert_runs(QUANTIZE "model --recipe recipe.json --override-kv general.name=str:x --dry-run").err, "made with"));
 }
 
 static void a_fault_is_refused_with_its_place(void **state)
@@ -68,6 +102,8 @@ static void a_fault_is_refused_with_its_place(void **state)
         {"10s/int4/int3/", "line 10: 'model.layers.0.mlp.up_proj.weight': runtimes fuse it with"},
         {"3s/1/2/", "it is a recipe of version 2"},
         {"2d", "it is not a recipe"},
+        {"4s/compressed-tensors/ggml/", "line 4: 'container': it must be 'gguf' or 'compressed-tensors'"},
+        {"5s/$/ \"made_with\": [1],/", "line 5: 'made_with': made_with must be a list of texts"},
         {"5s/int4/Q4_0/", "line 5: 'scheme'"},
     };
     for (size_t i = 0; i < CLQI_COUNT(cases); i++) {
@@ -86,6 +122,8 @@ static void a_fault_is_refused_with_its_place(void **state)
     edit("8s/Q8_0/Q4_K/");
     assert_exits(1, "line 8: 'blk.0.attn_q.weight': Q4_K has blocks of 256",
                  QUANTIZE "model -o out.gguf --recipe edited.json");
+    edit("5s/$/ \"dtype\": \"f16\",/");
+    assert_exits(1, "line 5: 'dtype': it does not apply", QUANTIZE "model -o out.gguf --recipe edited.json");
     assert_false(path_exists("out") || path_exists("out.gguf"));
 }
 
@@ -96,8 +134,9 @@ static void saving_replaces_only_a_recipe(void **state)
     assert_runs(QUANTIZE "model --scheme int4 --dry-run --save-recipe recipe.json");
     assert_runs(QUANTIZE "model --scheme int4 -o out --save-recipe recipe.json");
     assert_exits(1, "use --force", QUANTIZE "model --scheme int8 -o other --save-recipe recipe.json");
-    assert_exits(1, "even --force leaves it",
-                 QUANTIZE "model --scheme int8 -o other --save-recipe model/config.json --force");
+    write_text("notes.json", "{}");
+    assert_exits(1, "even --force leaves it", QUANTIZE "model --scheme int8 -o other --save-recipe notes.json --force");
+    assert_exits(2, "outside the model's folder", QUANTIZE "model --scheme int8 -o other --save-recipe model/r.json");
     assert_exits(2, "outside the output", QUANTIZE "model --scheme int8 -o other --save-recipe other/recipe.json");
     assert_exits(2, "one scheme at a time", QUANTIZE "model --scheme int8,int4 -o other --save-recipe new.json");
     assert_false(path_exists("other"));
@@ -108,6 +147,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(a_recipe_gives_the_same_bytes),
         scratch_test(an_edit_is_followed),
+        scratch_test(an_edited_recipe_does_not_resume_the_old_one),
+        scratch_test(an_option_that_is_not_repeated_is_named),
         scratch_test(a_fault_is_refused_with_its_place),
         scratch_test(saving_replaces_only_a_recipe),
     };

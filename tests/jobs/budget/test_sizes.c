@@ -133,6 +133,41 @@ static void a_tied_head_is_copied_only_where_that_pays(void **state)
     assert_true(bytes_of("out/50KB") <= 50000 && bytes_of("out/75KB") <= 75000);
 }
 
+static void the_output_is_named_after_most_of_its_weights(void **state)
+{
+    (void)state;
+    write_whole_llama("model", 64, "", NULL);
+    assert_runs(QUANTIZE "model -o out --size 1MB --layer-scheme 'layers.*=int4' --save-recipe fixed.json");
+    assert_contains(read_file("fixed.json", NULL), "\n  \"scheme\": \"int4\"");
+    assert_runs(QUANTIZE "model -o out.gguf --size 1MB --save-recipe floats.json");
+    assert_contains(read_file("floats.json", NULL), "F16\",\n  \"size\"");
+}
+
+static void a_quantized_source_is_copied_where_it_fits(void **state)
+{
+    (void)state;
+    write_whole_llama("model", 256, "", NULL);
+    assert_runs(QUANTIZE "model -o source.gguf --scheme Q4_1 --pure");
+    assert_runs(QUANTIZE "source.gguf -o large.gguf --size 16bpw --allow-requantize");
+    assert_same_file("source.gguf", "large.gguf");
+    assert_runs(QUANTIZE "source.gguf -o small.gguf --size 400KB --allow-requantize");
+    assert_in_range(bytes_of("small.gguf"), 396000, 400000);
+}
+
+static void the_head_gets_no_blocks_and_no_activations(void **state)
+{
+    (void)state;
+    WRITE_MODEL("model", "{\"model_type\": \"llama\", \"tie_word_embeddings\": false}", MATRIX("lm_head", 128, 128),
+                MATRIX("model.embed_tokens", 128, 128), MATRIX(DOWN, 128, 128));
+    assert_runs(QUANTIZE "model -o rows --size 1MB --scheme int8");
+    assert_true(is_quantized("rows", "lm_head"));
+    assert_runs(QUANTIZE "model -o dynamic --size 1MB --scheme int8 --activations dynamic");
+    assert_false(is_quantized("dynamic", "lm_head"));
+    assert_contains(assert_runs(QUANTIZE "model -o blocks --size 1MB --scheme fp8-block").err,
+                    "lm_head.weight will stay in floats");
+    assert_true(is_quantized("blocks", DOWN) && !is_quantized("blocks", "lm_head"));
+}
+
 static clq_tensor vector_of(float *values, uint64_t count)
 {
     return (clq_tensor){.dtype = CLQ_F32, .rank = 1, .shape = {count}, .data = values};
@@ -197,6 +232,9 @@ static void mistakes_are_refused_and_nothing_is_written(void **state)
     assert_exits(2, "--plot shows", QUANTIZE "model -o out --scheme int4 --plot p.svg");
     assert_exits(2, ".svg", QUANTIZE "model -o out --size 6bpw --plot p.png");
     assert_exits(1, "even --force leaves it", QUANTIZE "model -o out --size 6bpw --plot notes.svg --force");
+    assert_exits(2, "outside the model's folder", QUANTIZE "model -o out --size 6bpw --plot model/p.svg");
+    assert_exits(2, "outside the output", QUANTIZE "model -o out --size 6bpw,7bpw --plot out/p.svg");
+    assert_exits(1, "model: it holds a model", QUANTIZE "model -o model --size 6bpw,7bpw --force");
     const float values[32] = {1, NAN};
     WRITE_MODEL("broken", "{}", {UP ".weight", "F32", 2, {1, 32}, .data = values});
     assert_exits(1, "up_proj.weight': row 0 holds a NaN", QUANTIZE "broken -o out --size 1MB");
@@ -212,6 +250,9 @@ int main(void)
         scratch_test(the_least_size_is_named_and_can_be_had),
         scratch_test(patterns_stay_fixed_and_a_list_narrows),
         scratch_test(a_tied_head_is_copied_only_where_that_pays),
+        scratch_test(the_output_is_named_after_most_of_its_weights),
+        scratch_test(a_quantized_source_is_copied_where_it_fits),
+        scratch_test(the_head_gets_no_blocks_and_no_activations),
         scratch_test(the_sensitive_matrix_gets_the_bits),
         scratch_test(mistakes_are_refused_and_nothing_is_written),
     };

@@ -137,7 +137,7 @@ static void check_embedding(const clqi_checker *checker, const clqi_module *modu
     if (!(traits & CLQI_VLLM_PACKS_EMBEDDING))
         clqi_found(checker->findings, CLQI_WARNING_RULE("float-embedding"), CLQI_IN_VLLM, module->name,
                    "it is quantized, but vLLM builds most families' embeddings in floats, and is not known to take "
-                   "those of a %s model. For vLLM, leave out --embeddings",
+                   "those of a %s model. For vLLM, leave out --embeddings, or with --size give --ignore for it",
                    checker->model.type);
     else if (!is_packed_weight_only(group) || !group->weights.is_symmetric || 32 % group->weights.bits != 0)
         clqi_found(checker->findings, CLQI_ERROR_RULE("scheme"), CLQI_IN_VLLM, module->name,

@@ -1,9 +1,10 @@
 """A whole calibrated job, in an order that makes every refusal before the output is touched."""
 
 import os
+import re
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ from clquant._native import invalid, lib
 
 _FEWEST_USUAL_TOKENS = 32768
 _USUAL_TOKENS_PER_INPUT = 8
+_LAYER_WEIGHT = re.compile(r"\.\d+\..*weight$")
 
 
 @dataclass
@@ -44,6 +46,13 @@ def _without_warnings() -> Iterator[None]:
         yield
 
 
+def _usual_tokens(source: Source) -> int:
+    """It owes nothing to the plan, so that a recipe gets the data of the job that made it."""
+    shapes = (tensor.shape for name, tensor in source.tensors.items() if _LAYER_WEIGHT.search(name))
+    widest = max((shape[-1] for shape in shapes if len(shape) == 2), default=0)
+    return max(_FEWEST_USUAL_TOKENS, _USUAL_TOKENS_PER_INPUT * widest)
+
+
 def _describe(settings: Settings, samples: Samples, network: Network) -> dict[str, Any]:
     record: dict[str, Any] = {"sha256": samples.sha256(), "samples": len(samples.rows)}
     if network.takes_text:
@@ -62,11 +71,10 @@ class _Calibrator:
         self._samples: Samples | None = None
         self.record: dict[str, Any] = {}
 
-    def _prepare(self, source: Source, matrices: Iterable[str]) -> tuple[Network, Samples]:
+    def _prepare(self, source: Source) -> tuple[Network, Samples]:
         network = Network(source, self._settings.model_in_memory, self._settings.tokenizer)
         if self._samples is None:
-            widest = max((source.tensors[name].shape[-1] for name in matrices), default=0)
-            tokens = max(_FEWEST_USUAL_TOKENS, _USUAL_TOKENS_PER_INPUT * widest)
+            tokens = _usual_tokens(source)
             self._samples = data.read(self._settings, network, source, "calibration", tokens, self._progress)
             self.record = _describe(self._settings, self._samples, network) | self.record
         return network, self._samples
@@ -77,7 +85,7 @@ class _Calibrator:
         with ExitStack() as stack:
             with _without_warnings():
                 early = stack.enter_context(open_budget(self._context, request, {}))
-            network, samples = self._prepare(early.source, early.matrices)
+            network, samples = self._prepare(early.source)
             budget = stack.enter_context(open_budget(self._context, request, self.record))
             for found in sensitivity.measure(network, samples, budget.matrices, scratch, self._progress):
                 budget.add_sensitivity(found.name, found.rows, found.columns)
@@ -91,7 +99,7 @@ class _Calibrator:
         assert request.output is not None
         with _without_warnings():
             plan = self.plan(request).job
-        network, samples = self._prepare(plan.source, plan.quantized)
+        network, samples = self._prepare(plan.source)
         stages = watch(plan, network, samples) if plan.quantized or not request.recipe else []
         job = self._stack.enter_context(request.open(self._context, self.record))
         job.wants_positive_scales = "positive_scales" in self.record
