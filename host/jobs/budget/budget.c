@@ -121,7 +121,7 @@ static clq_status reserve_record(json_t *calibration, clq_error *error)
     if (!calibration || json_object_size(calibration))
         return CLQ_OK;
     return json_object_set_new(calibration, "room", json_sprintf("%*s", LONGEST_RECORD, "")) ? CLQI_OUT_OF_MEMORY(error)
-                                                                                           : CLQ_OK;
+                                                                                             : CLQ_OK;
 }
 
 /* The draft has a scheme that suits every matrix, so it shows which of them the options leave free. */

@@ -253,7 +253,8 @@ clq_status clqi_recipe_take_commonest_scheme(const clqi_checkpoint_job *job, clq
     const clqi_mix *mix = NULL;
     if (job->writes_gguf && clqi_mix_find(scheme, strlen(scheme), &mix, NULL) != CLQ_OK)
         scheme = "MXFP4_MOE";
-    return failed ? CLQI_OUT_OF_MEMORY(error) : put_field(recipe, "scheme", json_string(mix ? mix->name : scheme), error);
+    return failed ? CLQI_OUT_OF_MEMORY(error)
+                  : put_field(recipe, "scheme", json_string(mix ? mix->name : scheme), error);
 }
 
 static clqi_recipe_entry entry_of(const clqi_checkpoint_job *job, size_t tensor)

@@ -26,7 +26,8 @@ clq_status clqi_check_side_output(const clqi_checkpoint_job *job, const char *pa
     const char *model = job->source->model.folder.path;
     if (!job->writes_gguf && model && clqi_path_is_within(path, model))
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
-                         "%s: it needs a path outside the model's folder, whose files are copied into the output", path);
+                         "%s: it needs a path outside the model's folder, whose files are copied into the output",
+                         path);
     if (clqi_team_rank(job->options.team) != 0)
         return CLQ_OK;
     CLQI_TRY(clqi_output_check(path, false, &(clqi_output_options){.force = true}, error));

@@ -76,8 +76,9 @@ static void an_option_that_is_not_repeated_is_named(void **state)
     write_whole_llama("model", 64, "", NULL);
     assert_runs(QUANTIZE "model --scheme Q8_0 --override-kv general.name=str:x --dry-run --save-recipe recipe.json");
     assert_contains(assert_runs(QUANTIZE "model --recipe recipe.json --dry-run").err, "made with --override-kv");
-    assert_null(strstr(
-        assert_runs(QUANTIZE "model --recipe recipe.json --override-kv general.name=str:x --dry-run").err, "made with"));
+    assert_null(
+        strstr(assert_runs(QUANTIZE "model --recipe recipe.json --override-kv general.name=str:x --dry-run").err,
+               "made with"));
 }
 
 static void a_fault_is_refused_with_its_place(void **state)
