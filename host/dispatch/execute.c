@@ -49,7 +49,8 @@ static clq_status bind_operand(const clqi_prepared *prepared, uint32_t index, cl
         *memory = NULL;
     } else if (data.buffer) {
         *memory = data.buffer->memory;
-    } else if (context->info.shares_host_memory && (uintptr_t)data.host % clqi_device_traits(context->device)->host_alignment == 0 &&
+    } else if (context->info.shares_host_memory &&
+               (uintptr_t)data.host % clqi_device_traits(context->device)->host_alignment == 0 &&
                (uintptr_t)data.host % clqi_max(variant->alignment, operand->element_bytes) == 0) {
         CLQI_TRY(clqi_memory_wrap(context->device, data.host, operand->bytes, memory, error));
         bound->wrapped[index] = *memory;

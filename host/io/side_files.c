@@ -57,7 +57,8 @@ static bool is_written_anew(const clqi_model_folder *folder, const char *name)
         if (strcmp(name, folder->shards[i].name) == 0)
             return true;
     }
-    return matches(name, ANY_OF("config.json", "quantize_config.json", "quant_config.json", "hf_quant_config.json", "recipe.yaml"));
+    return matches(name, ANY_OF("config.json", "quantize_config.json", "quant_config.json", "hf_quant_config.json",
+                                "recipe.yaml"));
 }
 
 static void note_left_behind(const char *name, clqi_side_files *files)

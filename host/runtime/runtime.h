@@ -11,12 +11,12 @@ typedef struct clqi_traits {
     uint64_t max_work_group;
     uint64_t local_bytes;
     uint64_t cache_bytes;
-    uint32_t vector_floats; /* in a register */
+    uint32_t vector_floats;  /* in a register */
     uint32_t host_alignment; /* of host memory that a device which shares it can use in place */
-    bool is_pocl_cpu;       /* compiled by clang for this very processor, so its builtins and inline assembly work */
-    bool avx2, avx512;      /* the kernel compiler targets these (AVX-512 means F, BW, DQ and VL) */
-    bool avx512_vnni;       /* the processor has it, though the compiler may not know */
-    uint32_t nvidia_sm;     /* 90 for compute capability 9.0; 0 if not NVIDIA */
+    bool is_pocl_cpu;        /* compiled by clang for this very processor, so its builtins and inline assembly work */
+    bool avx2, avx512;       /* the kernel compiler targets these (AVX-512 means F, BW, DQ and VL) */
+    bool avx512_vnni;        /* the processor has it, though the compiler may not know */
+    uint32_t nvidia_sm;      /* 90 for compute capability 9.0; 0 if not NVIDIA */
     bool is_amd_gpu;
     bool
         divides_in_doubles; /* its exact_float rests on that, as it does not promise to round f32 quotients correctly */

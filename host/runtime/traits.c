@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/size.h"
 #include "base/memory.h"
+#include "base/size.h"
 #include "runtime/opencl_api.h"
 
 enum {

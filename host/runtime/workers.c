@@ -47,7 +47,8 @@ static void CL_CALLBACK take_a_core(void *unused)
 void clqi_spread_workers(const clqi_device *device)
 {
     static atomic_flag is_done = ATOMIC_FLAG_INIT;
-    if (!device->traits.is_pocl_cpu || !device->traits.info.shares_host_memory || getenv("POCL_AFFINITY") || atomic_flag_test_and_set(&is_done))
+    if (!device->traits.is_pocl_cpu || !device->traits.info.shares_host_memory || getenv("POCL_AFFINITY") ||
+        atomic_flag_test_and_set(&is_done))
         return;
     meeting.caller = gettid();
     meeting.workers = (int)device->traits.info.compute_units;

@@ -41,8 +41,8 @@ typedef struct clq_check_loader {
 
 typedef struct clq_check_report clq_check_report;
 
-/* `path` is a model folder, a name in the hub cache or a GGUF file. A fault in the checkpoint is a finding, not a failure, unless
- * its files cannot be read. `options` may be NULL. */
+/* `path` is a model folder, a name in the hub cache or a GGUF file. A fault in the checkpoint is a finding, not a
+ * failure, unless its files cannot be read. `options` may be NULL. */
 CLQ_API clq_status clq_check(const char *path, const clq_check_options *options, clq_check_report **report,
                              clq_error *error);
 

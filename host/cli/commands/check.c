@@ -92,9 +92,10 @@ const cli_command cli_check_command = {
     .name = "check",
     .summary = "Say whether a quantized checkpoint will load, and what is wrong",
     .usage = "MODEL [OPTION...]",
-    .description = "MODEL is a compressed-tensors folder from any tool, ORG/NAME in the Hugging Face cache, or a GGUF file. Its "
-                   "config, headers and scales are held against what its loaders expect; no weight is read "
-                   "and no device is used. It exits with 1 if a loader would fail or compute wrongly.",
+    .description =
+        "MODEL is a compressed-tensors folder from any tool, ORG/NAME in the Hugging Face cache, or a GGUF file. Its "
+        "config, headers and scales are held against what its loaders expect; no weight is read "
+        "and no device is used. It exits with 1 if a loader would fail or compute wrongly.",
     .example = "clquant check model-int4\n"
                "clquant check model-nvfp4 --loader vllm --json",
     .min_operands = 1,
