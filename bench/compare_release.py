@@ -13,7 +13,9 @@ from bench.processes import COMMAND
 from bench.timing import print_table
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SCHEMES = ["mxfp4", "mxfp8", "nvfp4", "fp8", "fp8-block", "int8", "int4"]
+SCHEMES = ["mxfp4", "mxfp8", "nvfp4", "fp8", "int8", "int4"]
+# The blocks of fp8-block do not divide the real model's matrices.
+LARGE_SCHEMES = ["mxfp4", "fp8-block"]
 
 
 def compare(earlier: Path, model: Path, scheme: str, scratch: Path, rounds: int) -> list[object]:
@@ -48,7 +50,8 @@ def main() -> None:
             MODEL, header, [compare(arguments.earlier, small, each, scratch, arguments.rounds) for each in SCHEMES]
         )
         large = write_model(scratch / "model", llama_shapes(2), 2, is_sparse=False)
-        print_table("2 GiB of bf16", header, [compare(arguments.earlier, large, "mxfp4", scratch, arguments.rounds)])
+        rows = [compare(arguments.earlier, large, each, scratch, arguments.rounds) for each in LARGE_SCHEMES]
+        print_table("2 GiB of bf16", header, rows)
 
 
 if __name__ == "__main__":
