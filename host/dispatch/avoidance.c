@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "dispatch/build.h"
 
 const clqi_store clqi_avoidance_store = {"clquant-avoided", ".avoided.json", "selftest", .depends_on_units = false};

@@ -2,23 +2,14 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/random.h"
+#include "base/cache_folder.h"
+#include "base/hash.h"
 
 enum {
     FORMAT_VERSION = 1,
 };
-
-uint64_t clqi_hash_text(uint64_t hash, const char *text)
-{
-    for (; *text; text++) {
-        hash ^= (unsigned char)*text;
-        hash = clqi_random(&hash);
-    }
-    return hash;
-}
 
 static clqi_text key_of(const clqi_store *store, const clq_device_info *device)
 {
@@ -29,23 +20,10 @@ static clqi_text key_of(const clqi_store *store, const clq_device_info *device)
     return key;
 }
 
-static bool append_folder(clqi_text *path)
-{
-    const char *own = secure_getenv("CLQ_TUNING_DIR");
-    const char *cache = secure_getenv("XDG_CACHE_HOME");
-    const char *home = secure_getenv("HOME");
-    if (own)
-        clqi_text_append(path, "%s", own);
-    else if (cache && *cache)
-        clqi_text_append(path, "%s/clquant/tuning", cache);
-    else if (home && *home)
-        clqi_text_append(path, "%s/.cache/clquant/tuning", home);
-    return path->length > 0;
-}
-
 bool clqi_store_path(const clqi_store *store, const clq_device_info *device, clqi_text *path)
 {
-    if (!append_folder(path))
+    *path = clqi_cache_folder("CLQ_TUNING_DIR", "tuning");
+    if (!path->length)
         return false;
     clqi_text_append(path, "/%016" PRIx64 "%s", clqi_hash_text(0, key_of(store, device).chars), store->suffix);
     return path->length + 1 < sizeof path->chars;

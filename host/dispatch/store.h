@@ -24,6 +24,4 @@ json_t *clqi_store_load(const clqi_store *store, const clq_device_info *device, 
 /* Returns what the file should hold, or NULL if memory runs out. `variants` may be NULL. */
 json_t *clqi_store_document(const clqi_store *store, const clq_device_info *device, json_t *variants);
 
-uint64_t clqi_hash_text(uint64_t hash, const char *text);
-
 #endif

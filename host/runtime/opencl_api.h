@@ -24,6 +24,8 @@
     X(RetainCommandQueue)             \
     X(ReleaseCommandQueue)            \
     X(CreateProgramWithSource)        \
+    X(CreateProgramWithBinary)        \
+    X(GetProgramInfo)                 \
     X(BuildProgram)                   \
     X(GetProgramBuildInfo)            \
     X(ReleaseProgram)                 \

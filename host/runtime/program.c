@@ -6,7 +6,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "runtime/opencl_api.h"
+#include "runtime/binary_cache.h"
 #include "runtime/signals.h"
 #include "runtime/sources.h"
 
@@ -79,12 +79,18 @@ static clq_status compile(clqi_program *program, const char *text, const char *o
     *is_final = true;
     if (program->object)
         device->cl.ReleaseProgram(program->object);
+    const clqi_cached_binary cached = clqi_binary_locate(device, parts, CLQI_COUNT(parts), options);
+    program->object = clqi_binary_load(device, &cached, options);
+    if (program->object)
+        return CLQ_OK;
     program->object = device->cl.CreateProgramWithSource(device->context, CLQI_COUNT(parts), parts, NULL, &code);
     CLQI_TRY(clqi_opencl_status(code, "clCreateProgramWithSource", error));
     code = device->cl.BuildProgram(program->object, 1, &device->id, options, NULL, NULL);
     if (code == CL_BUILD_PROGRAM_FAILURE)
         return explain_build_failure(program, is_final, error);
-    return clqi_opencl_status(code, "clBuildProgram", error);
+    CLQI_TRY(clqi_opencl_status(code, "clBuildProgram", error));
+    clqi_binary_save(device, &cached, program->object);
+    return CLQ_OK;
 }
 
 static const char *float_options(const clqi_traits *traits)

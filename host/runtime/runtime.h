@@ -18,8 +18,8 @@ typedef struct clqi_traits {
     bool avx512_vnni;        /* the processor has it, though the compiler may not know */
     uint32_t nvidia_sm;      /* 90 for compute capability 9.0; 0 if not NVIDIA */
     bool is_amd_gpu;
-    bool
-        divides_in_doubles; /* its exact_float rests on that, as it does not promise to round f32 quotients correctly */
+    bool is_intel_cpu;       /* Intel's runtime, on any maker's processor */
+    bool divides_in_doubles; /* for its exact_float, since it may round f32 quotients wrongly */
     char extensions[4096];
 } clqi_traits;
 

@@ -129,8 +129,8 @@ clq_status clqi_traits_query(const clqi_opencl *cl, cl_device_id id, clqi_traits
     traits->is_pocl_cpu = info->kind == CLQ_DEVICE_CPU && strcmp(info->platform, CLQI_POCL_PLATFORM) == 0;
     /* A driver may copy host memory behind our back. PoCL never does, and Intel's for CPUs only if it is misaligned. */
     const uint64_t alignment = ask_number(&device, CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof(cl_uint)) / 8;
-    const bool is_intel_cpu = info->kind == CLQ_DEVICE_CPU && strcmp(info->platform, "Intel(R) OpenCL") == 0;
-    info->shares_host_memory = traits->is_pocl_cpu || (is_intel_cpu && alignment <= CLQI_VECTOR_ALIGNMENT);
+    traits->is_intel_cpu = info->kind == CLQ_DEVICE_CPU && strcmp(info->platform, "Intel(R) OpenCL") == 0;
+    info->shares_host_memory = traits->is_pocl_cpu || (traits->is_intel_cpu && alignment <= CLQI_VECTOR_ALIGNMENT);
     traits->host_alignment = traits->is_pocl_cpu ? 1 : CLQI_VECTOR_ALIGNMENT;
     if (traits->is_pocl_cpu)
         find_x86_features(traits);

@@ -60,5 +60,5 @@ if [[ " $* " == *" --full "* ]]; then
     options+=(--stages "$CACHE/stages")
 fi
 
-CLQ_TUNING_DIR='' python3 -B -m scripts.kernel_checks --build "$BUILD" --clang "clang-$llvm" --ptxas "$ptxas" \
+CLQ_TUNING_DIR='' CLQ_KERNEL_CACHE_DIR='' python3 -B -m scripts.kernel_checks --build "$BUILD" --clang "clang-$llvm" --ptxas "$ptxas" \
     --oclgrind-clang "clang-$oclgrind_llvm" --pocl-tests "$POCL_TEST" "${options[@]}" "$@"

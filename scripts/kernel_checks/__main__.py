@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from scripts.kernel_checks.binary_cache import reuses_binaries
 from scripts.kernel_checks.compilers import Compilers, Fault, Program, run
 from scripts.kernel_checks.drivers import Driver, driver_at, same_bytes, selftest
 
@@ -120,6 +121,8 @@ def driver_checks(arguments: argparse.Namespace, launcher: Path) -> Iterator[Che
     for variant in variants(arguments.build):
         if is_wanted(arguments, driver.quick_subset, variant):
             yield f"{name} {variant}", partial(selftest, driver, arguments.build, variant, is_quick)
+    if name == "intel":
+        yield "intel binary cache", partial(reuses_binaries, driver, arguments.build)
     if name == "pocl":
         ctest = [str(launcher), "ctest", "--test-dir", str(arguments.build), "--output-on-failure", "--no-tests=error"]
         ctest += ["-R", "." if arguments.full else arguments.pocl_tests]
