@@ -28,16 +28,16 @@ void clqi_text_append_list(clqi_text *text, const uint64_t *numbers, size_t coun
 clq_status clqi_parse_name(const char *what, const char *name, const char *const *names, size_t count, size_t *index,
                            clq_error *error)
 {
-    clqi_text valid = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (!names[i])
-            continue;
-        if (name && strcasecmp(name, names[i]) == 0) {
+    for (size_t i = 0; name && i < count; i++) {
+        if (names[i] && strcasecmp(name, names[i]) == 0) {
             *index = i;
             return CLQ_OK;
         }
-        clqi_text_append(&valid, "%s%s", valid.length ? ", " : "", names[i]);
     }
+    clqi_text valid = {0};
+    for (size_t i = 0; i < count; i++)
+        if (names[i])
+            clqi_text_append(&valid, "%s%s", valid.length ? ", " : "", names[i]);
     if (!name)
         return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "no %s is given; choose from %s", what, valid.chars);
     return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT, "unknown %s '%s'; choose from %s", what, name, valid.chars);

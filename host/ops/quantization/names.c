@@ -32,16 +32,17 @@ const clq_scheme_info *clq_scheme_at(size_t index)
 
 clq_status clq_scheme_find(const char *name, const clq_scheme_info **scheme, clq_error *error)
 {
-    if (clq_gguf_type_of_scheme(name))
-        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
-                         "%s is one of GGUF's types, which only a .gguf file stores: `clquant quantize MODEL -o "
-                         "NAME.gguf` writes one",
-                         clq_gguf_type_of_scheme(name)->scheme);
     const char *names[MAX_SCHEMES] = {0};
     for (size_t i = 0; i < MAX_SCHEMES && clq_scheme_at(i); i++)
         names[i] = clq_scheme_at(i)->name;
     size_t index;
-    CLQI_TRY(clqi_parse_name("scheme", name, names, MAX_SCHEMES, &index, error));
+    const clq_status status = clqi_parse_name("scheme", name, names, MAX_SCHEMES, &index, error);
+    if (status != CLQ_OK && clq_gguf_type_of_scheme(name))
+        return CLQI_FAIL(error, CLQ_INVALID_ARGUMENT,
+                         "%s is one of GGUF's types, which only a .gguf file stores: `clquant quantize MODEL -o "
+                         "NAME.gguf` writes one",
+                         clq_gguf_type_of_scheme(name)->scheme);
+    CLQI_TRY(status);
     *scheme = clq_scheme_at(index);
     return CLQ_OK;
 }
