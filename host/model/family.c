@@ -55,7 +55,8 @@ static clqi_family stated_family(const json_t *config)
 
 clqi_family clqi_family_of(const json_t *config)
 {
-    static const char *const parts[] = {"text_config", "llm_config", "language_config", "decoder", "encoder"};
+    static const char *const parts[] = {"text_config", "llm_config", "language_config",
+                                        "decoder",     "encoder",    "backbone_config"};
     static const char *const towers[] = {"vision_config", "audio_config"};
     clqi_family family = stated_family(config);
     const json_t *thinker = json_object_get(config, "thinker_config"), *outer = thinker ? thinker : config;

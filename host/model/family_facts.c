@@ -33,7 +33,8 @@ const clqi_family clqi_family_facts[] = {
      "mamba2 mask2former mgp-str mlcd mlcd_vision_model mm-grounding-dino modernbert modernbert-decoder modernvbert "
      "mt5 nanochat neomme omdet-turbo oneformer owlv2 owlvit pi05 pix2struct pop2piano pvt pvt_v2 recurrent_gemma "
      "rf_detr rf_detr_dinov2 rwkv seggpt siglip siglip2 siglip2_vision_model siglip_vision_model "
-     "switch_transformers t5 timesformer udop umt5 videoprism videoprism_vision_model vjepa2 xclip xlstm",
+     "switch_transformers t5 timesformer udop umt5 videoprism videoprism_vision_model vitdet vitpose "
+     "vitpose_backbone vjepa2 xclip xlstm",
      .traits = CLQI_READS_WEIGHTS},
     {"deformable_detr rt_detr rt_detr_v2", .traits = CLQI_TAKES_NO_PACKED},
     {"gemma3_text gemma3n_text", .traits = CLQI_SCALES_EMBEDDING},

@@ -145,6 +145,20 @@ static void review_setup(const review *state, size_t tensor, const json_t *group
                        : ", and that takes only one scheme. Use one, or load the output of clquant dequantize");
 }
 
+/* To find a layer's parts, the loader looks for the first word in a name that ends in "weight". */
+static void review_name(const review *state, const char *name)
+{
+    const char *found = strstr(name, "weight."), *word = found;
+    if (!found || !json_is_true(json_object_get(state->config, "dequantize")))
+        return;
+    while (word > name && word[-1] != '.')
+        word--;
+    add_fault(state->faults, "layer-name", true, name,
+              "the loader decodes this model as it reads it, and then loads a layer whose name ends in \"weight\" as "
+              "random numbers. Use --ignore '*%.*sweight'",
+              (int)(found - word), word);
+}
+
 static bool survives_splitting(const json_t *group)
 {
     return (is_float_of(group, 8) || is_float_of(group, 4) ||
@@ -230,8 +244,10 @@ void clqi_transformers_faults(const clqi_model *model, const json_t *config, con
         if (!clqi_role_is_matrix(model->infos[i].role) || model->infos[i].role == CLQI_ROLE_DRAFT ||
             (!groups[i] && clqi_model_restacks(model, i)))
             continue;
-        if (groups[i])
+        if (groups[i]) {
             review_setup(&state, i, groups[i]);
+            review_name(&state, name);
+        }
         if (is_expert(model, i) && clqi_family_fuses_experts(family))
             review_expert(&state, name, groups[i]);
         else
