@@ -33,7 +33,7 @@ CURVES: dict[str, dict[str, list[Any]]] = {
         "llm-compressor": [3, 4, 6],
     },
     "GPT-2": {
-        "clquant, GGUF": ["2.8bpw", "4bpw", "5.5bpw", "8bpw"],
+        "clquant, GGUF": ["2.9bpw", "4bpw", "5.5bpw", "8bpw"],
         "llama.cpp": ["IQ2_XXS", "Q2_K", "Q3_K_M", "Q4_K_M", "Q6_K"],
     },
 }
