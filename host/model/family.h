@@ -57,6 +57,7 @@ typedef enum clqi_trait {
     CLQI_VLLM_HIDES_EMBEDDING = 1 << 12, /* vLLM matches them against no name, but only against their class */
     CLQI_TAKES_NO_PACKED = 1 << 13,      /* its set-up reads `weight`, and decoding as it reads fails on its buffers */
     CLQI_SCALES_EMBEDDING = 1 << 14,     /* transformers 4 sets its embedding up again, and then reads `weight` */
+    CLQI_SPLITS_SCALES = 1 << 15, /* the loader fails to split a layer unless some layer of its kind has scales */
 } clqi_trait;
 
 /* A type has the fields and traits of every row that names it. Lists have spaces between their words. */

@@ -37,6 +37,7 @@ const clqi_family clqi_family_facts[] = {
      "vitpose_backbone vjepa2 xclip xlstm",
      .traits = CLQI_READS_WEIGHTS},
     {"deformable_detr rt_detr rt_detr_v2", .traits = CLQI_TAKES_NO_PACKED},
+    {"gradium_phonon_tts hrm_text molmo2_text molmo3_text nemo_speechlm unlimited_ocr", .traits = CLQI_SPLITS_SCALES},
     {"gemma3_text gemma3n_text", .traits = CLQI_SCALES_EMBEDDING},
     {"ctrl hy_v4 hy_v4_vl_text", .traits = CLQI_MIXES_TYPES},
     {"bailing_hybrid deformable_detr glm5_next glm5_next_text inkling2 inkling2_loop inkling2_loop_text "

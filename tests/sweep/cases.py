@@ -43,8 +43,10 @@ def cases_of(specimen, seed):
     if any(f"{name}.weight" not in specimen.weights for name in dense):  # the loader renames, splits or joins them
         yield "one scheme", saved, chosen
     shapes = {tensor["name"].removesuffix(".weight"): tuple(tensor["shape"]) for tensor in tensors}
-    if {shapes[name] for name in dense} - {tuple(value.shape) for value in specimen.weights.values()}:
+    loaded_shapes = {tuple(value.shape) for value in specimen.weights.values()}
+    if split := [name for name in dense if shapes[name] not in loaded_shapes]:
         yield "nvfp4", saved, ["--scheme", "nvfp4"]
+        yield "split ignored", saved, [*fp8, *each("--ignore", split)]
     if experts := [name.split(".experts.")[0] + ".experts" for name in modules if ".experts." in name]:
         ways = (["int4", "--ignore", experts[0]], ["int4", "--layer-scheme", f"{experts[0]}=int8"], ["nvfp4"])
         yield "experts", saved, ["--scheme", *chance.choice(ways)]

@@ -15,11 +15,11 @@ that is not on this page, the summary of `clquant quantize` says that it is unte
 """
 CASES = """
 Each type gets `int4`, `fp8`, and one run with `--include` of every matrix and `--ignore` and `--layer-scheme` of some
-that the seed picks. If the loader renames its layers, it gets that run with one scheme too; if it splits them, `nvfp4`.
-A mixture also gets its experts stored as one tensor, and by the seed ignored, mixed or in `nvfp4`. A model whose
-token embeddings can be quantized gets `--embeddings` too. A warning counts only if its advice, once followed, gives a
-model that matches. The share quantized is of the linear weights and experts in numbered layers, without towers, routers
-and heads.
+that the seed picks. If the loader renames its layers, it gets that run with one scheme too. If the loader splits some,
+it gets `nvfp4`, and a run that ignores them. A mixture also gets its experts stored as one tensor, and by the seed
+ignored, mixed or in `nvfp4`. A model whose token embeddings can be quantized gets `--embeddings` too. A warning counts
+only if its advice, once followed, gives a model that matches. The share quantized is of the linear weights and experts
+in numbered layers, without towers, routers and heads.
 
 | with `int4` and `fp8` | types | `model_type` |
 | --- | --- | --- |

@@ -28,7 +28,7 @@ CPU_SECONDS, MEMORY_BYTES = 20, 8 << 30
 
 # Each of these once had a fault of its own kind.
 QUICK = ["llama4", "qwen3_moe", "deepseek_v3", "mixtral", "gte", "olmo_hybrid", "mt5", "vit", "whisper"]
-QUICK += ["qwen4_moe", "vitmatte", "zoedepth"]
+QUICK += ["molmo3_text", "qwen4_moe", "vitmatte", "zoedepth"]
 QUICK_AT_RANDOM = 4
 
 

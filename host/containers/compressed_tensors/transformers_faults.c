@@ -13,6 +13,7 @@
 typedef struct review {
     const clqi_model *model;
     const json_t *config;
+    const json_t *const *groups;
     const json_t *experts_group; /* as the loader picks it */
     clqi_faults *faults;
     clqi_names names;
@@ -166,12 +167,44 @@ static bool survives_splitting(const json_t *group)
            (has_strategy(group, "channel") || has_strategy(group, "group"));
 }
 
+/* Whether the tensor is the weight of a module whose name ends in the last `parts` dotted parts of `module`. */
+static bool ends_like(const char *tensor, const char *module, size_t length, int parts)
+{
+    size_t start = length;
+    while (start > 0 && (module[--start] != '.' || --parts > 0)) {
+    }
+    const size_t own = clqi_module_length(tensor), count = length - start;
+    return own >= count && memcmp(tensor + own - count, module + start, count) == 0;
+}
+
+/* Whether the loaded model has scales under one of the names that the layer `name` is split into. */
+static bool has_scales_like(const review *state, const char *name)
+{
+    if (json_is_true(json_object_get(state->config, "dequantize")))
+        return false;
+    for (size_t i = 0; i < state->model->table.count; i++) {
+        if (!state->groups[i])
+            continue;
+        const char *other = state->model->table.tensors[i].name;
+        bool is_alike = ends_like(other, name, clqi_module_length(name), 1);
+        for (size_t part = 0; part < state->names.count; part++)
+            is_alike |= ends_like(other, state->names.names[part], strlen(state->names.names[part]), 2);
+        if (is_alike)
+            return true;
+    }
+    return false;
+}
+
 static void review_split(review *state, size_t tensor, const json_t *group)
 {
     const char *name = state->model->table.tensors[tensor].name;
     if (!state->model->family.renames || !strchr(state->model->family.renames, '|'))
         return;
     clqi_loader_names(&state->model->family, CLQI_TRANSFORMERS_5, name, clqi_module_length(name), &state->names);
+    if (state->names.is_split && (state->model->family.traits & CLQI_SPLITS_SCALES) && !has_scales_like(state, name))
+        add_fault(state->faults, "split-floats", true, name,
+                  "the loader splits this layer, and fails if all of its kind are left alone or the embeddings are "
+                  "packed. Avoid that, or load the output of clquant dequantize");
     const bool is_safe =
         group ? survives_splitting(group)
               : state->model->infos[tensor].role != CLQI_ROLE_LINEAR || is_float_of(state->experts_group, 8);
@@ -226,7 +259,11 @@ static bool is_expert(const clqi_model *model, size_t tensor)
 void clqi_transformers_faults(const clqi_model *model, const json_t *config, const json_t *const *groups,
                               clqi_faults *faults)
 {
-    review state = {.model = model, .config = config, .experts_group = experts_group_of(config), .faults = faults};
+    review state = {.model = model,
+                    .config = config,
+                    .groups = groups,
+                    .experts_group = experts_group_of(config),
+                    .faults = faults};
     const clqi_family *family = &model->family;
     if (family->traits & CLQI_NEVER_LOADS) {
         add_fault(faults, "family", true, NULL,

@@ -14,7 +14,7 @@ typedef struct clqi_fault {
 } clqi_fault;
 
 enum {
-    CLQI_TRANSFORMERS_RULES = 11,
+    CLQI_TRANSFORMERS_RULES = 12,
 };
 
 /* Each rule is there once. Starts as {0}. */
