@@ -84,8 +84,8 @@ static clq_status draw(const clq_budget *budget, drawing *made, char **text, clq
     const clqi_chart charts[] = {
         {budget->is_rough ? "Expected damage, a rough guess without calibration" : "Expected damage", "size, MiB", NULL,
          true, made->by_size, count + 1},
-        {"Expected damage by layer", "layer", "embedding, head", true, made->damage_by_layer, count},
-        {"Bits for each weight", "layer", "embedding, head", false, made->bits_by_layer, count},
+        {"Expected damage by layer", "layer", "no layer", true, made->damage_by_layer, count},
+        {"Bits for each weight", "layer", "no layer", false, made->bits_by_layer, count},
     };
     return clqi_charts_format(charts, CLQI_COUNT(charts), text, error);
 }
