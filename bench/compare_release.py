@@ -9,7 +9,7 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 from bench.compare_checkpoint import fresh_run, llama_shapes, write_model
-from bench.processes import COMMAND
+from bench.processes import COMMAND, Run
 from bench.timing import print_table
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -19,12 +19,15 @@ LARGE_SCHEMES = ["mxfp4", "fp8-block"]
 
 
 def compare(earlier: Path, model: Path, scheme: str, scratch: Path, rounds: int) -> list[object]:
-    """The two commands take turns, after one round that warms the caches."""
+    """The two commands take turns at going first, after one round that warms the caches."""
     sides = [(earlier, scratch / "earlier"), (COMMAND, scratch / "own")]
-    runs = [
-        [fresh_run(output, command, "quantize", model, "-o", output, "--scheme", scheme) for command, output in sides]
-        for _ in range(rounds + 1)
-    ][1:]
+
+    def one_round(order: int) -> list[Run]:
+        options = ("--scheme", scheme)
+        return [fresh_run(out, command, "quantize", model, "-o", out, *options) for command, out in sides[::order]]
+
+    orders = [-1 if index % 2 else 1 for index in range(rounds + 1)]
+    runs = [one_round(order)[::order] for order in orders][1:]
     comparison = filecmp.dircmp(scratch / "earlier", scratch / "own")
     _, differing, unreadable = filecmp.cmpfiles(comparison.left, comparison.right, comparison.common, shallow=False)
     is_same = not (differing or unreadable or comparison.left_only or comparison.right_only)
