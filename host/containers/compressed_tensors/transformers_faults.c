@@ -63,6 +63,11 @@ static bool is_packed(const review *state, const json_t *group)
     return format && strstr(format, "pack-quantized");
 }
 
+static bool says_dequantize(const review *state)
+{
+    return json_is_true(json_object_get(state->config, "dequantize"));
+}
+
 static bool has_strategy(const json_t *group, const char *strategy)
 {
     return is_text(weights_field(group, "strategy"), strategy);
@@ -129,8 +134,7 @@ static void review_setup(const review *state, size_t tensor, const json_t *group
                   "a %s model does not load in a packed scheme. Use --scheme fp8 for every layer", state->model->type);
     const bool is_alone = count_real_groups(state->config) == 1;
     if (!clqi_needs_decoding_on_load(state->model, tensor, is_packed(state, group)) ||
-        (is_alone && (json_is_true(json_object_get(state->config, "dequantize")) ||
-                      json_is_false(json_object_get(state->config, "run_compressed")))))
+        (is_alone && (says_dequantize(state) || json_is_false(json_object_get(state->config, "run_compressed")))))
         return;
     if (!is_alone && state->model->infos[tensor].role == CLQI_ROLE_EMBEDDING && is_packed(state, group)) {
         const bool suits_vllm = state->model->family.traits & CLQI_VLLM_PACKS_EMBEDDING;
@@ -150,7 +154,7 @@ static void review_setup(const review *state, size_t tensor, const json_t *group
 static void review_name(const review *state, const char *name)
 {
     const char *found = strstr(name, "weight."), *word = found;
-    if (!found || !json_is_true(json_object_get(state->config, "dequantize")))
+    if (!found || !says_dequantize(state))
         return;
     while (word > name && word[-1] != '.')
         word--;
@@ -180,7 +184,7 @@ static bool ends_like(const char *tensor, const char *module, size_t length, int
 /* Whether the loaded model has scales under one of the names that the layer `name` is split into. */
 static bool has_scales_like(const review *state, const char *name)
 {
-    if (json_is_true(json_object_get(state->config, "dequantize")))
+    if (says_dequantize(state))
         return false;
     for (size_t i = 0; i < state->model->table.count; i++) {
         if (!state->groups[i])
